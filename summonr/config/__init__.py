@@ -1,0 +1,7 @@
+"""The user's settings: `config.toml`, the built-in limits and the home folder."""
+
+from summonr.config.config import Config
+from summonr.config.limits import Limits
+from summonr.config.validate import coerce, expect, read_toml, suggest, validate
+
+__all__ = ["Config", "Limits", "coerce", "expect", "read_toml", "suggest", "validate"]

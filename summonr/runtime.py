@@ -1,0 +1,216 @@
+"""The background loop, and the bridge that lets sync and async callers share one engine."""
+
+import asyncio
+import atexit
+import concurrent.futures
+import contextlib
+import contextvars
+import functools
+import inspect
+import os
+import queue
+import sys
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from summonr.errors import ConfigError
+
+T = TypeVar("T")
+Future = concurrent.futures.Future
+
+_MOST_THREADS = 1024  # They start only on demand; a slow approval must not starve other agents.
+_EXIT_GRACE_SECS = 5
+_POLL_SECS = 0.1
+
+_lock = threading.Lock()
+_loop: asyncio.AbstractEventLoop | None = None
+
+# Set inside a sync call: hands a function to the thread that is blocked in that call.
+to_caller: contextvars.ContextVar[Callable[["Errand"], None] | None] = contextvars.ContextVar(
+    "to_caller", default=None
+)
+
+
+def background_loop() -> asyncio.AbstractEventLoop:
+    """The loop that runs sync calls and whatever outlives a run. It starts on first use."""
+    global _loop
+    with _lock:
+        if _loop is None:
+            if sys.platform == "win32":  # Jupyter's selector policy cannot start processes.
+                _loop = asyncio.ProactorEventLoop()
+            else:
+                _loop = asyncio.SelectorEventLoop()
+            threading.Thread(target=_loop.run_forever, name="summonr", daemon=True).start()
+        return _loop
+
+
+async def in_background(work: Coroutine[Any, Any, T]) -> T:
+    """Await `work` on the background loop, from any loop. Cancelling this cancels `work`."""
+    loop = background_loop()
+    if asyncio.get_running_loop() is loop:
+        return await work
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
+
+
+@functools.cache
+def _pool() -> concurrent.futures.Executor:
+    return concurrent.futures.ThreadPoolExecutor(_MOST_THREADS, "summonr-worker")
+
+
+async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    """Run blocking work on a worker thread, with the caller's context variables."""
+    context = contextvars.copy_context()
+    context.run(to_caller.set, None)
+    work = functools.partial(context.run, function, *args, **kwargs)
+    return await asyncio.get_running_loop().run_in_executor(_pool(), work)
+
+
+async def to_the_end(work: Coroutine[Any, Any, T]) -> T:
+    """Await work that must not be left half done. A cancellation takes effect after it."""
+    task = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        while not task.done():
+            with contextlib.suppress(asyncio.CancelledError):
+                await asyncio.wait([task])
+        if not task.cancelled():
+            task.exception()  # The cancellation is what the caller needs to hear.
+        raise
+
+
+async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call the user's function, sync or async, where it expects to run.
+
+    In a sync call that is the caller's own thread: sqlite objects and `input()` need it.
+    """
+    if inspect.iscoroutinefunction(function):
+        return await function(*args, **kwargs)
+    if send := to_caller.get():
+        errand = Errand(functools.partial(function, *args, **kwargs))
+        send(errand)
+        value = await asyncio.wrap_future(errand.future)
+    else:
+        value = await in_thread(function, *args, **kwargs)
+    return await value if inspect.isawaitable(value) else value
+
+
+class Errand:
+    """A function for the caller's thread to run, and the future for its outcome."""
+
+    def __init__(self, function: Callable[[], Any] = lambda: None) -> None:
+        self.function = function
+        self.future: Future[Any] = Future()
+
+    def run(self) -> None:
+        if not self.future.set_running_or_notify_cancel():
+            return
+        try:
+            self.future.set_result(self.function())
+        except StopIteration as error:  # No asyncio future can hold one.
+            self.future.set_exception(RuntimeError(repr(error)))
+        except Exception as error:
+            self.future.set_exception(error)
+
+
+class Bridge:
+    """One coroutine on the background loop, and the thread that waits for it."""
+
+    def __init__(self) -> None:
+        self.inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._loop = background_loop()
+        self._ended = threading.Event()
+        self.task: asyncio.Task[Any]
+
+    def start(self, work: Coroutine[Any, Any, Any]) -> None:
+        context = contextvars.copy_context()
+        context.run(to_caller.set, self.inbox.put)
+        self._loop.call_soon_threadsafe(self._begin, work, context=context)
+
+    def _begin(self, work: Coroutine[Any, Any, Any]) -> None:
+        self.task = self._loop.create_task(work)
+        self.task.add_done_callback(self._end)
+
+    def _end(self, _: object) -> None:
+        self._ended.set()
+        self.inbox.put(None)
+
+    def take(self) -> Any:
+        """Run errands until anything else arrives. `None` says that the work has ended."""
+        while True:
+            try:
+                item = self.inbox.get(timeout=_POLL_SECS)
+            except queue.Empty:
+                item = Errand()
+            if type(item) is not Errand:
+                return item
+            # `asyncio.run` turns the first Ctrl-C into a cancellation of its task.
+            if (task := _current_task()) and task.cancelling():
+                raise asyncio.CancelledError
+            item.run()
+
+    def stop(self) -> None:
+        """Cancel the work if it still runs, and wait for its clean-up."""
+        if self._ended.is_set() or sys.is_finalizing():
+            return
+        self._loop.call_soon_threadsafe(lambda: self.task.cancel())
+        if not _on_background_loop():  # The garbage collector may close a stream on any thread.
+            self._ended.wait()
+
+
+def run_sync(work: Coroutine[Any, Any, T]) -> T:
+    """Run `work` on the background loop and wait, even inside a running event loop."""
+    try:
+        refuse_nested_call()
+    except Exception:
+        work.close()
+        raise
+    bridge = Bridge()
+    bridge.start(work)
+    try:
+        bridge.take()
+    finally:
+        bridge.stop()
+    result: T = bridge.task.result()
+    return result
+
+
+def refuse_nested_call() -> None:
+    if _on_background_loop():
+        raise ConfigError(
+            "A sync call from an async tool or callback would wait for itself. "
+            "Await its async form, such as arun."
+        )
+
+
+def _current_task() -> asyncio.Task[Any] | None:
+    return asyncio.current_task() if asyncio._get_running_loop() else None
+
+
+def _on_background_loop() -> bool:
+    return _loop is not None and asyncio._get_running_loop() is _loop
+
+
+async def _cancel_all() -> None:
+    tasks = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in tasks:
+        task.cancel()
+    if tasks:
+        await asyncio.wait(tasks, timeout=_EXIT_GRACE_SECS)
+
+
+@atexit.register
+def _shut_down() -> None:
+    if _loop is not None:
+        asyncio.run_coroutine_threadsafe(_cancel_all(), _loop).result()
+
+
+def _forget_threads() -> None:
+    global _lock, _loop
+    _lock, _loop = threading.Lock(), None
+    _pool.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)

@@ -1,0 +1,1 @@
+"""The `summonr` command, built on the public API alone."""
