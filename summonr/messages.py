@@ -7,6 +7,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 Role = Literal["scout", "implement", "review", "judge", "summary"]
+_FRAMING_BYTES = 32
+_IMAGE_BYTES = 6400  # Providers scale an image down to about 1,600 tokens, whatever its file size.
 
 
 class _Part(Struct, frozen=True, omit_defaults=True, tag_field="type", gc=False):
@@ -137,6 +139,18 @@ class Reply(Struct, frozen=True):
     """The output limit ended it."""
     cost: float | None = None
     """Dollars, at the price of the endpoint that answered."""
+
+
+def size(message: Message) -> int:
+    """About how many bytes of prompt `message` is worth."""
+    return _FRAMING_BYTES + sum(map(_part_size, message.parts))
+
+
+def _part_size(part: Part) -> int:
+    if isinstance(part, Image):
+        return _IMAGE_BYTES
+    text = part.name + part.arguments if isinstance(part, ToolCall) else part.text
+    return len(text) if text.isascii() else len(text.encode())
 
 
 def clean(text: str) -> str:

@@ -11,7 +11,7 @@ import os
 import queue
 import sys
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
 from summonr.errors import ConfigError
@@ -30,6 +30,16 @@ _loop: asyncio.AbstractEventLoop | None = None
 to_caller: contextvars.ContextVar[Callable[["Errand"], None] | None] = contextvars.ContextVar(
     "to_caller", default=None
 )
+# Set inside a run that has a consumer of events: waits until that has caught up, if far behind.
+pace: contextvars.ContextVar[Callable[[], Awaitable[None]] | None] = contextvars.ContextVar(
+    "pace", default=None
+)
+
+
+async def breathe() -> None:
+    """For a fast source of events to call now and then, so that they cannot pile up."""
+    if wait := pace.get():
+        await wait()
 
 
 def background_loop() -> asyncio.AbstractEventLoop:

@@ -1,0 +1,51 @@
+"""Plain output. Text from models, tools and files never reaches a terminal as control codes."""
+
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+_ESCAPES = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
+_CONTROL = re.compile(_ESCAPES + r"|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def plain(text: str) -> str:
+    """`text` without escape sequences and control characters, other than tab and newline."""
+    return _CONTROL.sub("", text)
+
+
+def say(text: str) -> None:
+    """Print a result."""
+    print(plain(text), flush=True)
+
+
+def note(text: str) -> None:
+    """Print progress or advice, apart from the results."""
+    print(plain(text), file=sys.stderr, flush=True)
+
+
+def say_json(value: object) -> None:
+    print(msgspec.json.encode(value, enc_hook=str).decode(), flush=True)
+
+
+def listing(rows: Sequence[Mapping[str, Any]], as_json: bool, empty: str = "") -> None:
+    """Print rows as JSON, or in columns as wide as their values, with a header on a terminal."""
+    if as_json:
+        say_json(rows)
+    elif not rows:
+        note(empty)
+    else:
+        lines = [[_cell(value) for value in row.values()] for row in rows]
+        if sys.stdout.isatty():
+            lines.insert(0, [key.upper().replace("_", " ") for key in rows[0]])
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        say("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else " ".join(plain(str(value)).split())
