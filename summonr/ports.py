@@ -13,7 +13,7 @@ from summonr.messages import Message, Reply, Request
 from summonr.result import Approval
 
 if TYPE_CHECKING:
-    from summonr.loop import Conversation
+    from summonr.conversation import Conversation
     from summonr.tools.tool import Tool, ToolOutput
 
 Emit = Callable[[Event], None]
@@ -82,6 +82,9 @@ class Offer(Struct, frozen=True):
 
 class Extension:
     """Joins in an agent's work at fixed points. Override the ones that you need."""
+
+    identity = ""
+    """Set on one that the caller passes with tools: a session's prefix is rebuilt if it changes."""
 
     async def offer(self, conversation: Conversation) -> Offer:
         """Called at the start of each run."""

@@ -128,6 +128,11 @@ class Bridge:
     """One coroutine on the background loop, and the thread that waits for it."""
 
     def __init__(self) -> None:
+        if _on_background_loop():
+            raise ConfigError(
+                "A sync call from an async tool or callback would wait for itself. "
+                "Await its async form, such as arun."
+            )
         self.inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._loop = background_loop()
         self._ended = threading.Event()
@@ -142,7 +147,9 @@ class Bridge:
         self.task = self._loop.create_task(work)
         self.task.add_done_callback(self._end)
 
-    def _end(self, _: object) -> None:
+    def _end(self, task: asyncio.Task[Any]) -> None:
+        if not task.cancelled():
+            task.exception()  # A caller that has left does not want it logged.
         self._ended.set()
         self.inbox.put(None)
 
@@ -172,11 +179,10 @@ class Bridge:
 def run_sync(work: Coroutine[Any, Any, T]) -> T:
     """Run `work` on the background loop and wait, even inside a running event loop."""
     try:
-        refuse_nested_call()
-    except Exception:
+        bridge = Bridge()
+    except ConfigError:
         work.close()
         raise
-    bridge = Bridge()
     bridge.start(work)
     try:
         bridge.take()
@@ -184,14 +190,6 @@ def run_sync(work: Coroutine[Any, Any, T]) -> T:
         bridge.stop()
     result: T = bridge.task.result()
     return result
-
-
-def refuse_nested_call() -> None:
-    if _on_background_loop():
-        raise ConfigError(
-            "A sync call from an async tool or callback would wait for itself. "
-            "Await its async form, such as arun."
-        )
 
 
 def _current_task() -> asyncio.Task[Any] | None:

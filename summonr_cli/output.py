@@ -3,12 +3,12 @@
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Any
 
+import click
 import msgspec
-import typer
 
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 _ESCAPES = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
 _CONTROL = re.compile(_ESCAPES + r"|[\x00-\x08\x0b-\x1f\x7f-\x9f]")

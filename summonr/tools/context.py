@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from summonr.config import Config
     from summonr.policy import Policy, Redactor
     from summonr.ports import Emit, Question
+    from summonr.workspace.checkpoints import Checkpoints
     from summonr.workspace.shell import Shell
 
 
@@ -25,6 +26,7 @@ class Site:
     policy: Policy
     redactor: Redactor
     shell: Shell
+    checkpoints: Checkpoints
     seen: dict[Path, bytes] = field(default_factory=dict)
     """A hash of each file's contents when the model last read or wrote it."""
 

@@ -1,1 +1,1 @@
-"""One module for each group of subcommands. Each has a Typer `app`, loaded on first use."""
+"""Subcommands: `click` commands named after themselves, which `main.py` loads on first use."""

@@ -1,0 +1,378 @@
+"""`Agent`: puts the parts together, and gives the sync and async ways in."""
+
+from __future__ import annotations
+
+import functools
+import os
+import weakref
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
+
+from summonr import compact, runtime
+from summonr.budget import Budget
+from summonr.config import Config, expect
+from summonr.conversation import Conversation, open_site
+from summonr.endpoint import Endpoint, choose
+from summonr.endpoint.endpoint import Effort
+from summonr.errors import ConfigError
+from summonr.events import Finished, Started
+from summonr.meter import Meter
+from summonr.policy import Policy
+from summonr.ports import Answer, Approve, Extension
+from summonr.prompt import Attachment, attach
+from summonr.result import Result
+from summonr.run import Run
+from summonr.session import Session
+from summonr.streams import AsyncStream, Feed, OnEvent, Stream
+from summonr.supervise import Turnstile, supervise
+from summonr.tools import builtin
+from summonr.tools.shape import Shape
+from summonr.tools.tool import Tool, tool
+from summonr.work.task import Prompt, Task
+from summonr.work.workflow import Workflow
+
+if TYPE_CHECKING:
+    from typing import Unpack
+
+    from summonr.undo import Undone
+    from summonr.work.goal import GoalOptions
+
+T = TypeVar("T")
+Attachments = Iterable[Attachment]
+_Job = Callable[[Conversation], Awaitable[None]]
+_KEEP: Any = object()
+
+
+class Agent:
+    """A coding agent in a workspace. It holds one session, so each run continues the last.
+
+    Args:
+        endpoint: An `Endpoint` or a name. By default, the one that the user has set up.
+        model: Replaces the endpoint's model.
+        effort: Replaces the endpoint's reasoning effort.
+        workspace: The folder to work in; the current one by default.
+        tools: `Tool`s, plain functions or extensions, added to the built-in tools.
+        builtin_tools: The built-in tools to keep, by name. `None` keeps all.
+        instructions: Added to the system prompt.
+        policy: What may run. It is merged with the policy files, and the strictest wins.
+        workflow: An endpoint for each role, or the name of a saved workflow.
+        budget: Caps on dollars, tokens and seconds.
+        session: A session to continue, or its name, id or a prefix of its id.
+        config: The settings. By default the user's files are loaded.
+        approve: Says whether a call that needs approval may run. Without it, none does.
+        answer: Is asked for a password or a form, and returns `None` to decline.
+        on_event: Sees each event of each run.
+    """
+
+    def __init__(
+        self,
+        endpoint: Endpoint | str | None = None,
+        *,
+        model: str | None = None,
+        effort: Effort | None = None,
+        workspace: str | os.PathLike[str] | None = None,
+        tools: Iterable[Tool | Extension | Callable[..., Any]] = (),
+        builtin_tools: Iterable[str] | None = None,
+        instructions: str | None = None,
+        policy: Policy | None = None,
+        workflow: Workflow | str | None = None,
+        budget: Budget | None = None,
+        session: Session | str | None = None,
+        config: Config | None = None,
+        approve: Approve | None = None,
+        answer: Answer | None = None,
+        on_event: OnEvent | None = None,
+    ) -> None:
+        self.config: Config = _given("config", config, Config) or Config.load()
+        self.workspace = _folder(workspace)
+        self.budget: Budget = _given("budget", budget, Budget) or Budget()
+        self.approve: Approve | None = _given("approve", approve, Callable)
+        self.answer: Answer | None = _given("answer", answer, Callable)
+        self.on_event: OnEvent | None = _given("on_event", on_event, Callable)
+        self._instructions: str = _given("instructions", instructions, str) or ""
+        self._builtin = builtin.chosen(builtin_tools)
+        self._tools, self._extensions = _sort_tools(tools)
+        self._steering: deque[str] = deque()
+        self._turnstile = Turnstile()
+
+        if isinstance(_given("session", session, Session, str), str):
+            session = Session.load(session, self.config)
+        self.session: Session = session or Session.new(self.workspace, self.config)
+
+        self._closers: list[Callable[[], None]] = [e.close for e in self._extensions]
+        self._finalizer = weakref.finalize(self, _call_all, self._closers)
+        self._seat(endpoint, model, effort, self.config.workflow if workflow is None else workflow)
+        self._set_policy(policy)
+
+    def __repr__(self) -> str:
+        return f"<Agent {self.endpoint.model} in {self.workspace}, session {self.session.short_id}>"
+
+    # Running
+
+    @overload
+    def run(self, task: str | Task, *, attachments: Attachments = ()) -> Result[None]: ...
+    @overload
+    def run(
+        self, task: str | Task, *, output: type[T], attachments: Attachments = ()
+    ) -> Result[T]: ...
+    def run(
+        self, task: str | Task, *, output: Any = None, attachments: Attachments = ()
+    ) -> Result[Any]:
+        """Run a prompt, a `Goal` or `Steps`. It also works inside a running event loop.
+
+        Args:
+            task: What to do.
+            output: A type for the answer, which is then validated into `Result.output`.
+            attachments: Files and images, by path or as bytes, to send with the prompt.
+        """
+        return self._wait(self._job(task, output, attachments))
+
+    @overload
+    async def arun(self, task: str | Task, *, attachments: Attachments = ()) -> Result[None]: ...
+    @overload
+    async def arun(
+        self, task: str | Task, *, output: type[T], attachments: Attachments = ()
+    ) -> Result[T]: ...
+    async def arun(
+        self, task: str | Task, *, output: Any = None, attachments: Attachments = ()
+    ) -> Result[Any]:
+        """`run`, on the caller's event loop."""
+        return await self._await(self._job(task, output, attachments))
+
+    def stream(
+        self, task: str | Task, *, output: Any = None, attachments: Attachments = ()
+    ) -> Stream:
+        """`run` as an iterator of events. The last is `Finished`; leaving early cancels the run."""
+        return self._stream(self._job(task, output, attachments))
+
+    def astream(
+        self, task: str | Task, *, output: Any = None, attachments: Attachments = ()
+    ) -> AsyncStream:
+        """`stream`, for `async for`."""
+        job = self._job(task, output, attachments)
+        return AsyncStream(functools.partial(self._execute, job), self.on_event)
+
+    def run_goal(self, objective: str, **options: Unpack[GoalOptions]) -> Result[None]:
+        """Work until the check passes and the judge agrees: `run(Goal(objective, ...))`."""
+        from summonr.work.goal import Goal
+
+        return self.run(Goal(objective, **options))
+
+    async def arun_goal(self, objective: str, **options: Unpack[GoalOptions]) -> Result[None]:
+        """`run_goal`, on the caller's event loop."""
+        from summonr.work.goal import Goal
+
+        return await self.arun(Goal(objective, **options))
+
+    def steer(self, text: str) -> None:
+        """Add a message to the run, before its next request. Any thread may call this."""
+        self._steering.append(self._site.redactor.redact(expect("text", text, str)))
+
+    def cancel(self) -> None:
+        """End the run, if there is one, as `cancelled`. Any thread may call this."""
+        if claim := self._turnstile.claim:
+            claim.cancel()
+
+    # Between runs
+
+    def undo(self) -> Undone:
+        """Take back the last turn: its changes to files, and its part of the conversation."""
+        return runtime.run_sync(self.aundo())
+
+    async def aundo(self) -> Undone:
+        from summonr.undo import undo
+
+        return await self._rewind(undo)
+
+    def redo(self) -> Undone:
+        """Bring back the turn that `undo` last took."""
+        return runtime.run_sync(self.aredo())
+
+    async def aredo(self) -> Undone:
+        from summonr.undo import redo
+
+        return await self._rewind(redo)
+
+    def compact(self) -> Result[None]:
+        """Replace the conversation so far with a summary. The journal keeps all of it."""
+        return self._wait(compact.compact)
+
+    async def acompact(self) -> Result[None]:
+        return await self._await(compact.compact)
+
+    def configure(
+        self,
+        *,
+        endpoint: Endpoint | str | None = None,
+        model: str | None = None,
+        effort: Effort | None = None,
+        workflow: Workflow | str | None = _KEEP,
+        policy: Policy | None = _KEEP,
+    ) -> None:
+        """Change what is given and keep the rest. A new endpoint brings its model and effort."""
+        self._turnstile.refuse_if_busy()
+        if endpoint is None:
+            endpoint, model, effort = (
+                self._asked[0],
+                model or self._asked[1],
+                effort or self._asked[2],
+            )
+        self._seat(endpoint, model, effort, self.workflow if workflow is _KEEP else workflow)
+        if policy is not _KEEP:
+            self._set_policy(policy)
+
+    def close(self) -> None:
+        """End the agent's run, jobs and servers. Dropping an agent ends the last two as well."""
+        self.cancel()
+        _call_all(self._closers)
+
+    async def aclose(self) -> None:
+        self.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    # The parts
+
+    def _seat(
+        self,
+        endpoint: Endpoint | str | None,
+        model: str | None,
+        effort: Effort | None,
+        workflow: Workflow | str | None,
+    ) -> None:
+        _given("endpoint", endpoint, Endpoint, str)
+        _given("workflow", workflow, Workflow, str)
+        choice = choose(endpoint, self.config, model=model, effort=effort)
+        if isinstance(workflow, str):
+            workflow = Workflow.named(workflow, self.config)
+        seats = workflow.seats(self.config) if workflow else {}
+        self.choice, self.endpoint, self.workflow = choice, choice.endpoint, workflow
+        self._seats = dict.fromkeys(("implement", "judge", "summary"), choice.endpoint) | seats
+        self._asked, self._notes = (endpoint or choice.endpoint.name, model, effort), choice.notes
+
+    def _set_policy(self, policy: Policy | None) -> None:
+        policy = _given("policy", policy, Policy) or Policy()
+        self.policy: Policy = policy.merged(self.config, self.workspace)
+        self._site = open_site(self.workspace, self.config, self.policy, self.session.id)
+        self._closers.append(self._site.shell.close)
+
+    def _job(self, task: str | Task, output: Any, attachments: Attachments) -> _Job:
+        """Check a run's arguments now, before anything starts."""
+        if not isinstance(task, Task):
+            task = Prompt(_given("task", task, str, Task))
+        parts, shape = (
+            attach(attachments, self._site),
+            None if output is None else Shape[Any](output),
+        )
+
+        async def job(conversation: Conversation) -> None:
+            if shape:
+                from summonr.work.answer import TypedAnswer
+
+                conversation.extensions.append(TypedAnswer(shape, conversation.run))
+            await task.perform(conversation, parts)
+
+        return job
+
+    def _stream(self, job: _Job) -> Stream:
+        self._turnstile.refuse_to_block()
+        return Stream(functools.partial(self._execute, job), self.on_event)
+
+    def _wait(self, job: _Job) -> Result[Any]:
+        if self.on_event is None:
+            self._turnstile.refuse_to_block()
+            return runtime.run_sync(self._execute(job, Feed()))
+        with self._stream(job) as events:
+            return [event.result for event in events if isinstance(event, Finished)][0]
+
+    async def _await(self, job: _Job) -> Result[Any]:
+        if self.on_event is None:
+            return await self._execute(job, Feed())
+        async with AsyncStream(functools.partial(self._execute, job), self.on_event) as events:
+            return [event.result async for event in events if isinstance(event, Finished)][0]
+
+    async def _execute(self, job: _Job, feed: Feed) -> Result[Any]:
+        async with self._turnstile.enter(feed) as claim:
+            run = Run(
+                session=self.session,
+                site=self._site,
+                seats=self._seats,
+                meter=Meter(self.config, self.budget),
+                feed=feed,
+                steering=self._steering,
+                approve=self.approve,
+                answer=self.answer,
+            )
+            for seat in self._seats.values():
+                run.meter.token_prices(seat)  # An unpriced seat is refused before any is paid.
+            with self.session.writing(run.warn):
+                result = await supervise(run, claim, self._converse(run, job))
+        feed.emit(Finished(result))
+        return result
+
+    async def _converse(self, run: Run, job: _Job) -> None:
+        conversation = Conversation(run, self._extensions)
+        endpoint = conversation.endpoint
+        run.emit(Started(self.session.id, endpoint.name, endpoint.model))
+        notes, self._notes = self._notes, ()
+        for note in notes:
+            run.warn(note)
+        tools = [*builtin.tools(endpoint, self._builtin), *self._tools]
+        await conversation.equip(tools, self._instructions, builtin.NAMES - self._builtin)
+        await job(conversation)
+
+    async def _rewind(self, step: Callable[..., Undone]) -> Undone:
+        async with self._turnstile.enter(Feed()):
+            return await runtime.to_the_end(runtime.in_thread(step, self.session))
+
+
+def _given(name: str, value: Any, *kinds: Any) -> Any:
+    """`value`, if it is `None` or one of `kinds`."""
+    if value is not None and not isinstance(value, kinds):
+        wanted = " or ".join(kind.__name__ for kind in kinds)
+        raise ConfigError(f"`{name}` must be {wanted}, not {type(value).__name__}.")
+    return value
+
+
+def _folder(workspace: str | os.PathLike[str] | None) -> Path:
+    try:
+        folder = (
+            Path(_given("workspace", workspace, str, os.PathLike) or ".").expanduser().resolve()
+        )
+    except FileNotFoundError:
+        raise ConfigError("The current folder no longer exists. Name a workspace.") from None
+    if not os.path.isdir(folder):
+        raise ConfigError(f"The workspace {folder} is not a folder. Create it, or name another.")
+    return folder
+
+
+def _sort_tools(given: Iterable[Any]) -> tuple[list[Tool], list[Extension]]:
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise ConfigError(f"`tools` must be a list, not {type(given).__name__}.")
+    tools: dict[str, Tool] = {}
+    extensions = []
+    for item in given:
+        if isinstance(item, Extension):
+            extensions.append(item)
+        elif (made := item if isinstance(item, Tool) else tool(item)).name in tools:
+            raise ConfigError(f"Two tools are named '{made.name}'. Use tool(function, name=...).")
+        else:
+            tools[made.name] = made
+    return list(tools.values()), extensions
+
+
+def _call_all(closers: Sequence[Callable[[], None]]) -> None:
+    for close in closers:
+        close()

@@ -1,0 +1,106 @@
+"""`Budget`: caps that hold, because each request reserves its worst case first."""
+
+import asyncio
+import math
+import threading
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from summonr.config import expect
+from summonr.errors import Stop
+from summonr.runtime import Future
+
+
+class Quote(Struct, frozen=True):
+    """The most that a request could take."""
+
+    prompt: int
+    most_output: int
+    least_output: int
+    """The output can be clamped down to this."""
+    input_usd: float = 0.0
+    """For one token, as is `output_usd`."""
+    output_usd: float = 0.0
+
+
+class Hold(Struct, frozen=True, eq=False):
+    """A part of a budget that is set aside until `Budget.settle`."""
+
+    tokens: int
+    usd: float
+    output: int = 0
+
+
+class Budget:
+    """Dollars and tokens add up over every run that shares this object; `secs` bounds each run."""
+
+    def __init__(
+        self, *, usd: float | None = None, tokens: int | None = None, secs: float | None = None
+    ) -> None:
+        amount, count = Annotated[float, Meta(ge=0)], Annotated[int, Meta(ge=0)]
+        self.usd: float | None = None if usd is None else expect("Budget.usd", usd, amount)
+        self.secs: float | None = None if secs is None else expect("Budget.secs", secs, amount)
+        self.tokens: int | None = None if tokens is None else expect("Budget.tokens", tokens, count)
+        self.spent_usd = 0.0
+        self.spent_tokens = 0
+        self._holds: set[Hold] = set()
+        self._lock = threading.Lock()  # Agents on several threads and loops may share a budget.
+        self._waiters: list[Future[None]] = []
+
+    def __repr__(self) -> str:
+        return f"Budget(usd={self.usd}, tokens={self.tokens}, secs={self.secs})"
+
+    def __reduce__(self) -> Any:
+        raise TypeError("A copy of a Budget would not share its caps. Pass the same object.")
+
+    @property
+    def capped(self) -> bool:
+        return self.usd is not None or self.tokens is not None
+
+    async def reserve(self, quote: Quote) -> Hold:
+        """Set aside a request's worst case. Waits while only others' holds are in the way."""
+        while True:
+            with self._lock:
+                output = self._affordable(quote)
+                if output == quote.most_output or not self._holds:
+                    return self._hold(quote, output)
+                self._waiters.append(waiter := Future())
+            await asyncio.wrap_future(waiter)
+
+    def settle(self, hold: Hold | None, tokens: int = 0, usd: float | None = None) -> None:
+        """Release `hold`, and count what was really used."""
+        with self._lock:
+            self._holds -= {hold}
+            self.spent_tokens += tokens
+            self.spent_usd += usd or 0.0
+            waiters, self._waiters = self._waiters, []
+        for waiter in waiters:
+            if waiter.set_running_or_notify_cancel():
+                waiter.set_result(None)
+
+    def _affordable(self, quote: Quote) -> int:
+        """How many output tokens the unspent and unreserved part pays for."""
+        room: list[float] = [quote.most_output]
+        if self.tokens is not None:
+            held = sum(hold.tokens for hold in self._holds)
+            room.append(self.tokens - self.spent_tokens - held - quote.prompt)
+        if self.usd is not None:
+            left = self.usd - self.spent_usd - sum(hold.usd for hold in self._holds)
+            left -= quote.prompt * quote.input_usd
+            if left < 0:
+                return 0
+            room.append(left / quote.output_usd if quote.output_usd else math.inf)
+        return int(max(0, min(room)))
+
+    def _hold(self, quote: Quote, output: int) -> Hold:
+        if output < quote.least_output:
+            spent = [f"${self.spent_usd:.4f} of ${self.usd:g}"] if self.usd is not None else []
+            if self.tokens is not None:
+                spent.append(f"{self.spent_tokens:,} of {self.tokens:,} tokens")
+            raise Stop(
+                "budget", f"The budget cannot pay for another request: {' and '.join(spent)} used."
+            )
+        usd = quote.prompt * quote.input_usd + output * quote.output_usd
+        self._holds.add(hold := Hold(quote.prompt + output, usd, output))
+        return hold

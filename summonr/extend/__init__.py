@@ -1,0 +1,1 @@
+"""Extensions: skills, commands, hooks, MCP and language servers, and plugins."""

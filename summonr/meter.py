@@ -1,0 +1,94 @@
+"""Sends a run's model requests, within its budget, and adds up what they take."""
+
+import time
+
+import msgspec
+
+from summonr import wire
+from summonr.budget import Budget, Hold, Quote
+from summonr.config import Config
+from summonr.endpoint import Endpoint, choose
+from summonr.endpoint.credentials import key_source
+from summonr.errors import ConfigError
+from summonr.messages import Reply, Request, Role, Usage, size
+from summonr.ports import Emit, Model
+from summonr.session.records import Spend
+
+_OUTPUT_KEYS = {"max_tokens", "max_completion_tokens", "max_output_tokens", "generationConfig"}
+
+
+class Meter:
+    def __init__(self, config: Config, budget: Budget) -> None:
+        self.config = config
+        self.budget = budget
+        self.usage = Usage()
+        self.cost: float | None = 0.0
+        self._models: dict[Endpoint, Model] = {}
+        self._counted: dict[str, tuple[Request, int, int]] = {}
+
+    async def complete(
+        self, role: Role, endpoint: Endpoint, request: Request, emit: Emit
+    ) -> tuple[Reply, Spend]:
+        if (model := self._models.get(endpoint)) is None:
+            model = self._models[endpoint] = wire.connect(endpoint, self.config)
+        hold: Hold | None = None
+        if self.budget.capped:
+            hold = await self.budget.reserve(self._quote(endpoint, request))
+            request = msgspec.structs.replace(request, max_tokens=hold.output)
+        began = time.monotonic()
+        try:
+            reply = await model.complete(request, emit)
+        except BaseException:
+            self.budget.settle(hold)
+            raise
+        self.budget.settle(hold, reply.usage.total, reply.cost)
+        self.usage += reply.usage
+        self.cost = None if self.cost is None or reply.cost is None else self.cost + reply.cost
+        if hold and not reply.usage.estimated:
+            self._counted[request.cache_key] = request, len(request.messages), reply.usage.prompt
+        secs = round(time.monotonic() - began, 4)
+        return reply, Spend(role, endpoint.model, reply.usage, reply.cost, secs)
+
+    def token_prices(self, endpoint: Endpoint) -> tuple[float, float]:
+        """The most that a prompt token and an output token can cost under a dollar cap."""
+        if self.budget.usd is None:
+            return 0.0, 0.0
+        prompt = output = 0.0
+        for each in (endpoint, *(choose(name, self.config).endpoint for name in endpoint.fallback)):
+            if (price := each.price) is None:
+                raise ConfigError(
+                    f"A dollar budget needs the price of {each.model}. Set `price` on its "
+                    "endpoint, or cap tokens instead."
+                )
+            # An hour-long cache write costs twice the input price.
+            prompt = max(
+                prompt, price.cache_write or 0, price.input * (2 if price.cache_write else 1)
+            )
+            output = max(output, price.output)
+        return prompt / 1e6, output / 1e6
+
+    async def aclose(self) -> None:
+        while self._models:
+            await self._models.popitem()[1].aclose()
+
+    def _quote(self, endpoint: Endpoint, request: Request) -> Quote:
+        limit = self.config.limit
+        most = least = endpoint.max_tokens or limit.budget_output_tokens
+        if self._takes_clamp(endpoint):
+            most = endpoint.max_tokens or limit.default_output_tokens
+            most = min(most, limit.budget_output_tokens, request.max_tokens or most)
+            least = min(most, limit.budget_min_output_tokens)
+        return Quote(self._prompt_ceiling(request), most, least, *self.token_prices(endpoint))
+
+    def _takes_clamp(self, endpoint: Endpoint) -> bool:
+        on_plan = endpoint.wire == "responses" and key_source(endpoint, self.config) == "signed in"
+        return not (
+            on_plan or endpoint.wire == "claude-code" or _OUTPUT_KEYS & endpoint.body.keys()
+        )
+
+    def _prompt_ceiling(self, request: Request) -> int:
+        """What the server last counted, and a token for each byte since: none is shorter."""
+        last, length, counted = self._counted.get(request.cache_key, (None, 0, 0))
+        if not (last and last.messages is request.messages and last.prefix is request.prefix):
+            length, counted = 0, len(msgspec.json.encode(request.prefix))
+        return counted + sum(map(size, request.messages[length:]))

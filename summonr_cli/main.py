@@ -1,0 +1,91 @@
+"""The entry point: picks the command, loads only that, and turns errors into exit codes.
+
+Commands are built with `click`. It imports in a fifth of the time that Typer and its pydantic do.
+"""
+
+import gc
+import importlib
+import itertools
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from summonr_cli.output import note
+
+# Each subcommand's module under `commands/`, and its line in the help.
+COMMANDS = {
+    "login": ("login", "Store a key, sign in, or add your own server"),
+    "logout": ("login", "Forget an endpoint's key and sign-in"),
+    "endpoints": ("endpoints", "List the endpoints and their state"),
+    "sessions": ("sessions", "List or search sessions"),
+    "export": ("sessions", "Print a session's transcript"),
+    "profile": ("sessions", "Show where a session's time and money went"),
+    "diff": ("changes", "Show what changed"),
+    "undo": ("changes", "Take back the last turn"),
+    "redo": ("changes", "Bring back the turn that undo took"),
+    "doctor": ("doctor", "Check the installation and report crashed runs"),
+}
+
+
+def main() -> None:
+    gc.disable()  # Imports make many objects and no garbage. `settled` turns collection back on.
+    sys.exit(invoke(_pick(sys.argv[1:]), sys.argv[1:], "summonr"))
+
+
+def settled() -> None:
+    """Start-up is over: collect garbage again, but never look at what was imported."""
+    gc.freeze()
+    gc.enable()
+
+
+def _pick(args: Sequence[str]) -> click.Command:
+    if "_SUMMONR_COMPLETE" in os.environ:  # The shell passes the words; the last is unfinished.
+        line = os.environ.get("COMP_WORDS", "")
+        args = line.split()[1:] if os.environ.get("COMP_CWORD") != "1" else []
+    if not args or args[0] not in COMMANDS:
+        from summonr_cli.run import summonr
+
+        return summonr
+    module = importlib.import_module(f"summonr_cli.commands.{COMMANDS[args[0]][0]}")
+    settled()
+    return click.Group(commands={args[0]: getattr(module, args[0])})
+
+
+def invoke(command: click.Command, args: Sequence[str], name: str) -> int:
+    """Run `command`, and return its exit code. No expected failure shows a traceback."""
+    from summonr import SummonrError
+
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="replace")
+    try:
+        _refuse_dashed_values(command, args)
+        code = command.main(args, name, standalone_mode=False, help_option_names=["-h", "--help"])
+    except click.UsageError as error:
+        path = error.ctx.command_path if error.ctx else name
+        note(f"error: {error.format_message()}\nSee `{path} --help`.")
+    except (SummonrError, click.ClickException, OSError) as error:
+        note(f"error: {error}")
+    except click.Abort:
+        return 130
+    else:
+        return code if isinstance(code, int) else 0
+    return 1
+
+
+def _refuse_dashed_values(command: click.Command, args: Sequence[str]) -> None:
+    """`--name -x` is a forgotten value, not the name `-x`, which `--name=-x` gives."""
+    options = [p for p in command.params if isinstance(p, click.Option) and not p.is_flag]
+    takes_value = {name for p in options if p.name != "prompt" for name in p.opts}
+    for word, following in itertools.pairwise(args):
+        if word == "--":
+            break
+        if word in takes_value and following.startswith("-") and following != "-":
+            raise click.UsageError(
+                f"{word} needs a value, and '{following}' looks like a flag. "
+                f"If it is the value, write {word}={following}."
+            )
+    if isinstance(command, click.Group) and args and args[0] in command.commands:
+        _refuse_dashed_values(command.commands[args[0]], args[1:])

@@ -1,0 +1,100 @@
+"""A run's events as plain lines, for a log or a terminal."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from summonr import Agent, Result, events
+from summonr_cli.output import note, plain, say
+
+_WIDTH = 160
+_FAILED_CHECK_LINES = 20
+
+
+class Progress:
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self._live = sys.stdout.isatty()  # A pipe gets the final reply and nothing else.
+        self._text: list[str] = []
+
+    def show(self, event: events.Event) -> None:
+        if isinstance(event, events.TextDelta):
+            self._text.append(event.text)
+            if self._live:
+                print(plain(event.text), end="", flush=True)
+        elif isinstance(event, events.Finished):
+            self._finish(event.result)
+        elif line := self._line(event):
+            self._end_text(keep=isinstance(event, events.ToolStarted))
+            note(line)
+
+    def _line(self, event: events.Event) -> str | None:
+        match event:
+            case events.Started():
+                return self._agent.choice.describe()
+            case events.ToolStarted():
+                return _clip(f"> {event.tool} {subject(event.arguments)}")
+            case events.ToolFinished(ok=False):
+                return _clip(f"  failed: {event.output}")
+            case events.CheckStarted():
+                return f"check: {event.command}"
+            case events.CheckFinished(check=check):
+                return f"  {'passed' if check.ok else f'exit {check.status}'} in {check.secs:.1f} s"
+            case events.Judged():
+                return _clip(f"judge: {event.verdict}. {event.reason}")
+            case events.Ledger():
+                return event.text
+            case events.Retrying():
+                return f"retrying in {event.wait_secs:.0f} s: {event.reason}"
+            case events.Notice():
+                return f"{'note' if event.level == 'info' else 'warning'}: {event.text}"
+        return None
+
+    def _end_text(self, *, keep: bool = False) -> None:
+        text, self._text = "".join(self._text), []
+        if self._live and text and not text.endswith("\n"):
+            print()
+        elif keep and not self._live and text.strip():
+            note(text.strip())
+
+    def _finish(self, result: Result[Any]) -> None:
+        self._end_text()
+        if not self._live and result.text:
+            say(result.text)
+        if result.checks and not (last := result.checks[-1]).ok:
+            note("\n".join(last.output.splitlines()[-_FAILED_CHECK_LINES:]))
+        for denied in result.denied:
+            note(
+                _clip(f"denied: {denied.tool} {subject(denied.arguments)}") + f" ({denied.reason})"
+            )
+        if not result.ok:
+            note(f"{result.status}: {result.reason}")
+        note(summary(result))
+
+
+def summary(result: Result[Any]) -> str:
+    """One line on how a run ended and what it took."""
+    count = len(result.changed)
+    parts = [
+        result.status + (", verified" if result.verified else ""),
+        f"{count} file{'s' * (count != 1)} changed" if count else "",
+        f"on branch {result.branch}" if result.branch else "",
+        f"{'about ' * result.usage.estimated}{result.usage.total:,} tokens",
+        f"${result.cost:.4f}" if result.cost else "",
+        f"session {result.session.short_id}",
+    ]
+    return " | ".join(filter(None, parts))
+
+
+def subject(arguments: dict[str, Any]) -> str:
+    """What a call is about, in a few words."""
+    for key in ("command", "pattern", "path", "glob"):
+        if key in arguments:
+            return str(arguments[key])
+    return " ".join(f"{key}={str(value)[:_WIDTH]}" for key, value in arguments.items())
+
+
+def _clip(text: str) -> str:
+    line = text.rstrip().partition("\n")[0]
+    return line if len(line) <= _WIDTH else line[: _WIDTH - 3] + "..."

@@ -1,0 +1,125 @@
+"""`summonr [ENDPOINT] [PROMPT]`: turns flags into an agent and a task."""
+
+from __future__ import annotations
+
+import select
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from summonr_cli.flags import PARAMS, Flags, RunCommand, endpoint_names
+from summonr_cli.main import COMMANDS, settled
+from summonr_cli.output import note
+
+if TYPE_CHECKING:
+    from summonr import Agent, Config, Goal, Session
+
+
+@click.command(cls=RunCommand, params=PARAMS)
+def summonr(**given: Any) -> int:
+    """A coding agent that works until the project's own check passes."""
+    from summonr import Config
+    from summonr.endpoint.auth import move_plaintext_keys
+    from summonr_cli.headless import run_headless
+
+    flags = Flags(**given)
+    config = Config.load(trust=flags.trust)
+    if moved := move_plaintext_keys(config):
+        note("\n".join(moved))
+        config = Config.load(trust=flags.trust)
+    prompt = _split_words(flags)
+    _refuse_conflicts(flags, prompt)
+    agent = _agent(flags, config)
+    settled()
+    with agent:
+        return run_headless(agent, _task(flags, prompt, config), flags)
+
+
+def _split_words(flags: Flags) -> str:
+    """Take the endpoint's name from the bare words, if it is there, and return the prompt."""
+    words, has_task = list(flags.words), bool(flags.prompt or flags.goal)
+    if words and not flags.endpoint and (has_task or words[0] in endpoint_names()):
+        flags.endpoint = words.pop(0)
+    if words and has_task:
+        raise click.UsageError(f"Unexpected word '{words[0]}'. Put the whole text in quotes.")
+    if len(flags.words) == len(words) == 1 and flags.prompt is None and " " not in words[0]:
+        from summonr.config import suggest
+
+        if near := suggest(words[0], [*COMMANDS, *endpoint_names()], cutoff=0.75):
+            raise click.UsageError(
+                f"'{words[0]}' is not a command or an endpoint.{near} Use -p to send it as a prompt."
+            )
+    return flags.prompt or " ".join(words)
+
+
+def _refuse_conflicts(flags: Flags, prompt: str) -> None:
+    conflicts = {
+        "Give a prompt or --goal, not both.": prompt and flags.goal,
+        "--check and --no-verify need --goal.": (flags.check or flags.no_verify) and not flags.goal,
+        "Give --check or --no-verify, not both.": flags.check and flags.no_verify,
+        "Give --continue or --session, not both.": flags.resume and flags.session,
+        "--fork needs --continue or --session.": flags.fork and not (flags.resume or flags.session),
+    }
+    for message, found in conflicts.items():
+        if found:
+            raise click.UsageError(message)
+
+
+def _agent(flags: Flags, config: Config) -> Agent:
+    from summonr import Agent, Budget, Policy
+
+    extra = [Path(folder).resolve() for folder in flags.add_dir]
+    agent = Agent(
+        flags.endpoint,
+        model=flags.model,
+        effort=flags.effort,
+        workspace=flags.folder,
+        workflow=flags.workflow,
+        policy=Policy(
+            strict=flags.strict, read_only=flags.read_only, sandbox=flags.sandbox, write_roots=extra
+        ),
+        budget=Budget(usd=flags.max_usd, tokens=flags.max_tokens, secs=flags.max_secs),
+        session=_session(flags, config),
+        config=config,
+    )
+    if flags.name:
+        agent.session.rename(flags.name)
+    return agent
+
+
+def _session(flags: Flags, config: Config) -> Session | None:
+    from summonr import Session
+
+    if flags.resume:
+        session = Session.last(Path(flags.folder).resolve(), config)
+    elif flags.session:
+        session = Session.load(flags.session, config)
+    else:
+        return None
+    return session.fork() if flags.fork else session
+
+
+def _task(flags: Flags, prompt: str, config: Config) -> str | Goal:
+    if flags.goal is not None:
+        from summonr import Goal
+
+        return Goal(flags.goal, check=() if flags.no_verify else flags.check or None)
+    if prompt in ("", "-"):
+        return _read_stdin(config)
+    if sys.stdin is None or sys.stdin.isatty():
+        return prompt
+    if not select.select([sys.stdin], [], [], secs := config.limit.stdin_wait_secs)[0]:
+        note(f"note: nothing came on stdin in {secs:g} s, so it was skipped.")
+        return prompt
+    return f"{prompt}\n\n{_read_stdin(config)}".rstrip()
+
+
+def _read_stdin(config: Config) -> str:
+    data = sys.stdin.buffer.read((most := config.limit.stdin_bytes) + 1) if sys.stdin else b""
+    if len(data) > most:
+        raise click.ClickException(
+            f"The input is over {most:,} bytes. Name a file to read instead."
+        )
+    return data.decode("utf-8-sig", "replace")
