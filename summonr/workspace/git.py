@@ -67,6 +67,14 @@ def joined(paths: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{path}\0" for path in paths))
 
 
+def bounded_diff(output: bytes, most: int) -> str:
+    """A diff as text. Past `most` bytes, it ends with a line that says so."""
+    if len(output) > most:
+        note = f"[The diff is cut at {most:,} bytes. Raise limits.diff_bytes for the rest.]\n"
+        output = output[: output.rfind(b"\n", 0, most) + 1] + note.encode()
+    return output.decode(errors="replace")
+
+
 def _start(
     args: Iterable[str | Path], cwd: Path, env: Mapping[str, str]
 ) -> "subprocess.Popen[bytes]":

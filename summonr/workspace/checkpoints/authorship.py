@@ -1,0 +1,56 @@
+"""Telling a turn's changes from the user's, by file times."""
+
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from summonr.workspace.checkpoints.disk import changed_at, status_of
+
+# A file's time comes from a clock that lags by up to a tick, or is cut to one or two seconds.
+_TICK_SECS = 0.02
+_COARSE_SECS = 2
+
+
+class Window(NamedTuple):
+    start: float
+    end: float
+    declared: bool = False
+    """The tool named every file that it wrote, so nothing else in this time is its work."""
+
+
+class Authorship:
+    def __init__(self, began: float, windows: list[Window]) -> None:
+        self.began = began
+        self.windows = windows
+        self.commands = [window for window in windows if not window.declared]
+
+    def by_command(self, path: Path) -> bool:
+        """Whether a command, job or other tool of the turn can have made this change."""
+        status = status_of(path)
+        if status and changed_at(status) > self.began:
+            return _during(changed_at(status), self.commands)
+        # Deleted, or moved along with a folder. A folder's time shows only its last change, so
+        # any command that began before then may have done it.
+        folder = next(status for parent in path.parents if (status := status_of(parent)))
+        latest = float("inf") if status else changed_at(folder)
+        return any(window.start - _slack(latest) <= latest for window in self.commands)
+
+    def by_user(self, when: float, *, declared: bool) -> bool:
+        """Whether a change at `when` came after the turn began, while nothing of its was writing."""
+        return when > self.began and not _during(when, self.windows if declared else self.commands)
+
+
+def autosaved(path: str) -> bool:
+    """A notebook's editor saves it at any moment, also while one of its cells runs an agent."""
+    return path.endswith(".ipynb") and (
+        "ipykernel" in sys.modules or "JPY_PARENT_PID" in os.environ
+    )
+
+
+def _during(when: float, windows: list[Window]) -> bool:
+    return any(window.start - _slack(when) <= when <= window.end for window in windows)
+
+
+def _slack(when: float) -> float:
+    return _COARSE_SECS if when.is_integer() else _TICK_SECS

@@ -1,0 +1,279 @@
+"""Taking a snapshot, at about the cost of `git status`.
+
+`git add -A` skips nested repositories and ignored files, and has no size limit. So git only says
+what differs from the session's index, and the paths to save are chosen here.
+"""
+
+import contextlib
+import copy
+import os
+import shutil
+import stat
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, field
+
+from summonr.errors import WorkspaceError
+from summonr.workspace.checkpoints import disk, records
+from summonr.workspace.checkpoints.records import Snapshot
+from summonr.workspace.checkpoints.repository import Repository, ignored
+from summonr.workspace.checkpoints.store import Store, object_id
+from summonr.workspace.git import git, joined, split
+
+Progress = Callable[[str], None]
+Files = dict[str, os.stat_result]
+FOLDER_MODE = stat.S_IFDIR | 0o755
+_GIT_CLOCK_SECS = 2  # git compares file times in whole seconds.
+
+
+class State(Struct):
+    """A session's index and the snapshot that it holds.
+
+    An update works on a copy of the index, so that one rename of this record commits both.
+    """
+
+    index: str = "none"
+    snapshot: Snapshot = field(default_factory=Snapshot)
+    recent: dict[str, str] = {}
+    """Fingerprints of files so new that git could miss their next change."""
+    user_index: str = ""
+    """The fingerprint of the user's index when `snapshot.tracked` was read from it."""
+
+
+class Scan:
+    """One pass over the workspace."""
+
+    def __init__(
+        self, root: Path, repository: Repository | None, store: Store, progress: Progress
+    ) -> None:
+        self.root = root
+        self.repository = repository
+        self.store = store
+        self.progress = progress
+        self.limit = store.config.limit
+        self.began = time.time()
+        self.file = store.folder / f"{folder_key(root)}.state"
+        self.old = self._last_state()
+        self.state = copy.copy(self.old)
+        last = self.old.snapshot
+        self.snapshot = self.state.snapshot = Snapshot(last.tree, last.usual_mode, dict(last.modes))
+
+    def take(self) -> Snapshot:
+        _refuse_wide(self.root)
+        with ThreadPoolExecutor(1) as pool:
+            differing = pool.submit(self._git, "diff-files", "--name-status", "-z")
+            others = split(self._git("ls-files", "-z", "--others", "--directory"))
+            self._ask_repository()
+            new = self._new_files(others)
+            fields = split(differing.result())
+        changed, stale = self._changed_files(dict(zip(fields[1::2], fields[::2], strict=True)))
+        files = self._within_limits(new | changed)
+        stale |= self.snapshot.unsaved.keys() & changed.keys()
+        self._note(files, stale)
+        if files or stale or not self.snapshot.tree:
+            self._update_index(sorted(files), stale)
+        self.store.pin(self.snapshot.tree)
+        if self.state != self.old or not self.file.exists():
+            records.save(self.file, self.state)
+        if self.state.index != self.old.index:
+            (self.store.folder / self.old.index).unlink(missing_ok=True)
+        return self.snapshot
+
+    def _git(self, *args: str, **options: Any) -> str:
+        return self.store.text(*args, root=self.root, index=self.state.index, **options)
+
+    def _last_state(self) -> State:
+        """The session's own, or else another's of this folder, which spares a full first pass."""
+        with contextlib.suppress(WorkspaceError):
+            state = records.load(self.file, State)
+            if (self.store.folder / state.index).exists():
+                return state
+        with contextlib.suppress(WorkspaceError, OSError, ValueError):
+            newest = max(self.store.path.glob(f"sessions/*/{self.file.name}"), key=os.path.getmtime)
+            state = records.load(newest, State)
+            state.index = self._copy_index(newest.parent / state.index)
+            return state
+        return State()
+
+    def _copy_index(self, source: Path | None) -> str:
+        name = f"{os.urandom(6).hex()}.index"
+        if source:
+            try:
+                os.link(source, self.store.folder / name)
+            except OSError:
+                shutil.copy2(source, self.store.folder / name)
+        return name
+
+    def _ask_repository(self) -> None:
+        if not self.repository:
+            self.state.user_index = ""
+            return
+        self.snapshot.heads = self.repository.heads()
+        status = disk.status_of(self.repository.own / "index")
+        self.state.user_index = disk.fingerprint(status) if status else ""
+        same = self.state.user_index == self.old.user_index
+        tracked = self.old.snapshot.tracked if same else self.repository.tracked_though_ignored()
+        self.snapshot.tracked = tracked
+
+    def _ignored(self, paths: Iterable[str]) -> set[str]:
+        return ignored(set(paths) - {""}, self.root, self.repository, self.store)
+
+    def _new_files(self, others: list[str]) -> Files:
+        """The files among `others`, and inside those that are folders, that are worth saving."""
+        folders = [path[:-1] for path in others if path.endswith("/")]
+        paths = [path for path in others if not path.endswith("/")]
+        # A folder can be ignored and still hold saved files. Its other files stay out.
+        shut = self._ignored([*folders, *map(os.path.dirname, paths)])
+        self.snapshot.skipped |= shut
+        paths = [path for path in paths if os.path.dirname(path) not in shut]
+        paths += self._walk([folder for folder in folders if folder not in shut])
+        listed = {path.rstrip("/") for path in others}
+        for path in self.snapshot.tracked:
+            unlisted = listed.isdisjoint([path, *disk.parents(path)])
+            if not unlisted and not disk.behind_link(self.root, path):
+                paths.append(path)
+        return self._statuses(paths)
+
+    def _walk(self, folders: list[str]) -> list[str]:
+        """The files under `folders`. It asks git about a whole level of subfolders at once."""
+        paths: list[str] = []
+        while folders:
+            inner: list[str] = []
+            for folder in folders:
+                for entry in self._entries(folder):
+                    kind = inner if entry.is_dir(follow_symlinks=False) else paths
+                    kind.append(f"{folder}/{entry.name}")
+                if len(paths) > self.limit.checkpoint_files:
+                    raise WorkspaceError(
+                        f"{self.root} has over {self.limit.checkpoint_files:,} new files. "
+                        "Ignore some in .gitignore, or raise limits.checkpoint_files."
+                    )
+            shut = self._ignored(inner)
+            self.snapshot.skipped |= shut
+            folders = [folder for folder in inner if folder not in shut]
+        return paths
+
+    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
+        path = self.root / folder
+        with contextlib.suppress(OSError):
+            if not path.samefile(self.store.config.home):
+                with os.scandir(path) as entries:
+                    found = [entry for entry in entries if entry.name.lower() != ".git"]
+                self.snapshot.folders.add(folder)
+                self._set_mode(folder, path.stat().st_mode, FOLDER_MODE)
+                return found
+        self.snapshot.skipped.add(folder)
+        return []
+
+    def _statuses(self, paths: Iterable[str]) -> Files:
+        found = ((path, disk.file_status(f"{self.root}/{path}")) for path in paths)
+        return {path: status for path, status in found if status}
+
+    def _changed_files(self, differing: dict[str, str]) -> tuple[Files, set[str]]:
+        """The files to save again, and the index entries to drop first."""
+        deleted = {path for path, letter in differing.items() if letter == "D"}
+        recent = self._statuses(self.old.recent.keys() - differing.keys())
+        missed = {
+            path: status
+            for path, status in recent.items()
+            if disk.fingerprint(status) != self.old.recent[path]
+        }
+        files = self._statuses(differing.keys() - deleted) | missed
+        gone = differing.keys() - files.keys()
+        # git does not list a folder that has taken the place of a file.
+        folders = [f"{path}/" for path in gone if self._is_folder(path)]
+        self.snapshot.folders.update(
+            filter(self._is_folder, {folder for path in gone for folder in disk.parents(path)})
+        )
+        self.state.recent = self._fingerprints(recent)
+        return files | self._new_files(folders), gone | missed.keys()
+
+    def _is_folder(self, path: str) -> bool:
+        return (self.root / path).is_dir() and not disk.behind_link(self.root, f"{path}/")
+
+    def _fingerprints(self, files: Files) -> dict[str, str]:
+        return {
+            path: disk.fingerprint(status)
+            for path, status in files.items()
+            if disk.changed_at(status) > self.began - _GIT_CLOCK_SECS
+        }
+
+    def _within_limits(self, files: Files) -> Files:
+        limit = self.limit
+        large = {path for path in files if files[path].st_size > limit.checkpoint_ignored_bytes}
+        unwanted = self._ignored(large - self.snapshot.tracked)
+        room = limit.checkpoint_total_bytes
+        for path in sorted(files, key=lambda path: files[path].st_size):
+            status = files[path]
+            fits = status.st_size <= min(room, limit.checkpoint_file_bytes)
+            readable = stat.S_ISLNK(status.st_mode) or os.access(f"{self.root}/{path}", os.R_OK)
+            if fits and readable and path not in unwanted:
+                room -= status.st_size
+            else:
+                self.snapshot.unsaved[path] = disk.fingerprint(files.pop(path))
+        known = self.old.snapshot.unsaved if self.file.exists() else {}
+        if news := self.snapshot.unsaved.keys() - known.keys() - unwanted:
+            self.progress(f"Too large or unreadable, so undo cannot restore: {named(news)}")
+        return files
+
+    def _note(self, files: Files, stale: set[str]) -> None:
+        modes = {path: s.st_mode for path, s in files.items() if stat.S_ISREG(s.st_mode)}
+        if modes and not self.snapshot.usual_mode:
+            self.snapshot.usual_mode = Counter(modes.values()).most_common(1)[0][0]
+        for path in stale - self.snapshot.folders:
+            self.snapshot.modes.pop(path, None)
+            self.state.recent.pop(path, None)
+        for path, mode in modes.items():
+            self._set_mode(path, mode, self.snapshot.usual_mode)
+        self.state.recent |= self._fingerprints(files)
+
+    def _set_mode(self, path: str, mode: int, usual: int) -> None:
+        if mode == usual:
+            self.snapshot.modes.pop(path, None)
+        else:
+            self.snapshot.modes[path] = mode
+
+    def _update_index(self, paths: list[str], stale: set[str]) -> None:
+        last = self.store.folder / self.old.index
+        self.state.index = self._copy_index(last if last.exists() else None)
+        if stale:
+            self._git("update-index", "--force-remove", "-z", "--stdin", stdin=joined(stale))
+        batch = max(self.limit.checkpoint_batch_files, 1)
+        many = len(paths) > batch
+        packing = ("-c", "core.bigFileThreshold=1") if many and self._packs_in_bulk() else ()
+        add = (*packing, "update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+        for start in range(0, len(paths), batch):
+            if many:
+                self.progress(f"Saving a checkpoint: {start:,} of {len(paths):,} files")
+            self._git(*add, stdin=joined(paths[start : start + batch]))
+        self.snapshot.tree = self._git("write-tree")
+
+    def _packs_in_bulk(self) -> bool:
+        """Before 2.37, streaming files to a pack made a pack for each."""
+        numbers = git("version", cwd=self.root).split()[2].split(".")
+        return (int(numbers[0]), int(numbers[1])) >= (2, 37)
+
+
+def folder_key(folder: Path) -> str:
+    return object_id(os.fsencode(folder))[:16]
+
+
+def named(paths: Iterable[str], most: int = 10) -> str:
+    names = sorted(paths)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return printable(", ".join(names[:most]) + more)
+
+
+def printable(path: str) -> str:
+    """A file name that is not UTF-8, made fit for JSON and terminals."""
+    return os.fsencode(path).decode(errors="replace")
+
+
+def _refuse_wide(root: Path) -> None:
+    if Path.home().resolve().is_relative_to(root):
+        raise WorkspaceError(f"{root} holds the whole home folder. Work in a project's folder.")

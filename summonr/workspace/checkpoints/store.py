@@ -1,0 +1,161 @@
+"""A private git directory: one a repository, shared by its worktrees and sessions.
+
+objects/                  git's own
+refs/sessions/SESSION/    a ref for each object that the session needs
+sessions/SESSION/         its index and its turns' records
+"""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import stat
+import sys
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from summonr.config import Config
+from summonr.errors import WorkspaceError
+from summonr.workspace.checkpoints.disk import place
+from summonr.workspace.checkpoints.records import Version
+from summonr.workspace.git import git_bytes
+
+FOLDER = ("checkpoints", "v1")
+_LAYOUT = {
+    "config": (
+        "[core]\nrepositoryformatversion = 0\ncompression = 1\nquotePath = false\n"
+        f"protectNTFS = false\nexcludesFile = {os.devnull}\nattributesFile = {os.devnull}\n"
+        "[index]\nversion = 4\n[repack]\nwriteBitmaps = false\nupdateServerInfo = false\n"
+    ),
+    "info/attributes": "* -text -eol -filter -ident -working-tree-encoding\n",
+    "HEAD": "ref: refs/heads/unused\n",
+}
+_NO_USER_CONFIG = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_COUNT": "0",
+    "GIT_CONFIG_PARAMETERS": "",
+}
+_OBJECTS_A_READ = 256  # Bounds memory when a turn changed a great many files.
+
+
+def object_id(data: bytes, kind: str = "blob") -> str:
+    return hashlib.sha1(_framed(data, kind), usedforsecurity=False).hexdigest()
+
+
+def _framed(data: bytes, kind: str) -> bytes:
+    return f"{kind} {len(data)}\0".encode() + data
+
+
+class Store:
+    """One session's view of a store. Objects are written here, which saves a process each."""
+
+    def __init__(self, config: Config, name: str, session: str) -> None:
+        self.config = config
+        self.name = name
+        self.path = config.home.joinpath(*FOLDER, name)
+        self.folder = self.path / "sessions" / session
+        self.refs = self.path / "refs" / "sessions" / session
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Make the store ready, and keep `discard` away from objects that have no ref yet."""
+        with self._lock(alone=False):
+            if not (self.path / "HEAD").exists():
+                for folder in ("objects", "info"):
+                    (self.path / folder).mkdir(parents=True, exist_ok=True)
+                for name, text in _LAYOUT.items():
+                    place(self.path / name, text.encode())
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self.refs.mkdir(parents=True, exist_ok=True)
+            yield
+
+    @contextlib.contextmanager
+    def _lock(self, *, alone: bool) -> Iterator[None]:
+        with open(self.config.folder(*FOLDER) / f"{self.name}.lock", "a") as file:
+            if sys.platform != "win32":
+                import fcntl
+
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+            yield
+
+    def run(
+        self, *args: str, root: Path | None = None, index: str = "none", **options: Any
+    ) -> bytes:
+        """Run git on the store, with `root` as its work tree."""
+        env = {"GIT_DIR": str(self.path), "GIT_INDEX_FILE": str(self.folder / index)}
+        env |= {"GIT_WORK_TREE": str(root)} if root else {}
+        timeout = self.config.limit.checkpoint_git_secs
+        return git_bytes(
+            *args, cwd=root or self.path, env=env | _NO_USER_CONFIG, timeout=timeout, **options
+        )
+
+    def text(self, *args: str, **options: Any) -> str:
+        return os.fsdecode(self.run(*args, **options)).removesuffix("\n")
+
+    def put(self, data: bytes, kind: str = "blob") -> str:
+        name = object_id(data, kind)
+        path = self.path / "objects" / name[:2] / name[2:]
+        if not path.exists():
+            path.parent.mkdir(exist_ok=True)
+            place(path, zlib.compress(_framed(data, kind), 1), drafts=self.path)
+        return name
+
+    def put_tree(self, files: Mapping[str, Version]) -> str:
+        folders: dict[str, dict[str, Version]] = {}
+        entries = {}
+        for path, version in files.items():
+            name, _, rest = path.partition("/")
+            if rest:
+                folders.setdefault(name, {})[rest] = version
+            else:
+                entries[os.fsencode(name)] = (_git_mode(version.mode), version.blob)
+        for name, inner in folders.items():  # git sorts a folder as if a slash ended its name.
+            entries[os.fsencode(f"{name}/")] = (stat.S_IFDIR, self.put_tree(inner))
+        rows = (
+            b"%o %s\0%s" % (mode, name.rstrip(b"/"), bytes.fromhex(target))
+            for name, (mode, target) in sorted(entries.items())
+        )
+        return self.put(b"".join(rows), "tree")
+
+    def pin(self, name: str) -> str:
+        """Keep an object for as long as the session lasts."""
+        if not (self.refs / name).exists():
+            place(self.refs / name, f"{name}\n".encode(), drafts=self.path)
+        return name
+
+    def read(self, blobs: Sequence[str]) -> Iterator[bytes]:
+        for start in range(0, len(blobs), _OBJECTS_A_READ):
+            wanted = blobs[start : start + _OBJECTS_A_READ]
+            output = self.run("cat-file", "--batch", stdin="\n".join([*wanted, ""]).encode())
+            end = -1
+            for name in wanted:
+                body = output.index(b"\n", end + 1) + 1
+                size = output[end + 1 : body].split()[-1]
+                end = body + int(size) if size.isdigit() else body
+                if object_id(data := output[body:end]) != name:
+                    raise WorkspaceError(
+                        f"The checkpoint store {self.path} has lost {name}, so the turn that "
+                        "needs it cannot be restored. Remove that folder to start afresh."
+                    )
+                yield data
+
+    def discard(self) -> None:
+        """Drop the session, and the objects that no other one needs."""
+        for folder in (self.folder, self.refs):
+            shutil.rmtree(folder, ignore_errors=True)
+        # While another session takes a checkpoint, the space waits for the next discard.
+        with contextlib.suppress(BlockingIOError), self._lock(alone=True):
+            if any(self.folder.parent.iterdir()):
+                self.run("repack", "-a", "-d", "-q", "--window=0")
+                self.run("prune")
+            else:
+                shutil.rmtree(self.path)
+
+
+def _git_mode(mode: int) -> int:
+    if stat.S_ISLNK(mode):
+        return stat.S_IFLNK
+    return stat.S_IFREG | (0o755 if mode & stat.S_IXUSR else 0o644)
