@@ -295,13 +295,15 @@ class Agent:
             self._turnstile.refuse_to_block()
             return runtime.run_sync(self._execute(job, Feed()))
         with self._stream(job) as events:
-            return [event.result for event in events if isinstance(event, Finished)][0]
+            (result,) = (event.result for event in events if isinstance(event, Finished))
+        return result
 
     async def _await(self, job: _Job) -> Result[Any]:
         if self.on_event is None:
             return await self._execute(job, Feed())
         async with AsyncStream(functools.partial(self._execute, job), self.on_event) as events:
-            return [event.result async for event in events if isinstance(event, Finished)][0]
+            (result,) = [event.result async for event in events if isinstance(event, Finished)]
+        return result
 
     async def _execute(self, job: _Job, feed: Feed) -> Result[Any]:
         async with self._turnstile.enter(feed) as claim:

@@ -79,7 +79,7 @@ async def _request(conversation: Conversation) -> Reply:
         session.append(Said(Message.user(run.steering.popleft())))
     await compact.fit(conversation)
     while True:
-        request = Request(conversation.prefix, session.context, session.id)
+        request = Request(conversation.prefix, session.context, session.id, workspace=run.site.root)
         expected, live = session.prompt_tokens, not conversation.is_child
         try:
             reply = await run.ask(conversation.role, request, conversation.endpoint, live=live)

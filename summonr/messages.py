@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -130,6 +131,8 @@ class Request(Struct, frozen=True):
     """Routes a session's requests to one warm cache."""
     max_tokens: int | None = None
     """A budget's clamp on the output, when that is below the endpoint's own limit."""
+    workspace: Path | None = None
+    """Where the tools work. A model that is a program is started there."""
 
 
 class Reply(Struct, frozen=True):

@@ -49,7 +49,7 @@ def _split_words(flags: Flags) -> str:
 
         if near := suggest(words[0], [*COMMANDS, *endpoint_names()], cutoff=0.75):
             raise click.UsageError(
-                f"'{words[0]}' is not a command or an endpoint.{near} Use -p to send it as a prompt."
+                f"There is no command or endpoint '{words[0]}'.{near} To send it, use -p."
             )
     return flags.prompt or " ".join(words)
 
