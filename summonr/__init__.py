@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from summonr.session import Session
     from summonr.tools.context import ToolContext
     from summonr.tools.tool import Tool, ToolOutput, tool
+    from summonr.undo import Undone
     from summonr.work.goal import Goal
     from summonr.work.workflow import Workflow
 
@@ -53,6 +54,7 @@ _MODULES = {
     "session": ["Session"],
     "tools.context": ["ToolContext"],
     "tools.tool": ["Tool", "ToolOutput", "tool"],
+    "undo": ["Undone"],
     "work.goal": ["Goal"],
     "work.workflow": ["Workflow"],
 }
@@ -83,6 +85,7 @@ __all__ = [
     "ToolContext",
     "ToolError",
     "ToolOutput",
+    "Undone",
     "Usage",
     "Workflow",
     "WorkspaceError",

@@ -14,10 +14,10 @@ from summonr import compact, runtime
 from summonr.budget import Budget
 from summonr.config import Config, expect
 from summonr.conversation import Conversation, open_site
-from summonr.endpoint import Endpoint, choose
-from summonr.endpoint.endpoint import Effort
+from summonr.endpoint import Effort, Endpoint, choose
 from summonr.errors import ConfigError
 from summonr.events import Finished, Started
+from summonr.messages import Role
 from summonr.meter import Meter
 from summonr.policy import Policy
 from summonr.ports import Answer, Approve, Extension
@@ -96,8 +96,10 @@ class Agent:
         self._tools, self._extensions = _sort_tools(tools)
         self._steering: deque[str] = deque()
         self._turnstile = Turnstile()
+        self._seats: dict[Role, Endpoint] = {}
 
-        if isinstance(_given("session", session, Session, str), str):
+        _given("session", session, Session, str)
+        if isinstance(session, str):
             session = Session.load(session, self.config)
         self.session: Session = session or Session.new(self.workspace, self.config)
 
@@ -213,13 +215,10 @@ class Agent:
     ) -> None:
         """Change what is given and keep the rest. A new endpoint brings its model and effort."""
         self._turnstile.refuse_if_busy()
-        if endpoint is None:
-            endpoint, model, effort = (
-                self._asked[0],
-                model or self._asked[1],
-                effort or self._asked[2],
-            )
-        self._seat(endpoint, model, effort, self.workflow if workflow is _KEEP else workflow)
+        if endpoint or model or effort or workflow is not _KEEP:
+            workflow = self.workflow if workflow is _KEEP else workflow
+            self._seat(endpoint or self.endpoint, model, effort, workflow)
+            self._site.redactor.refresh()
         if policy is not _KEEP:
             self._set_policy(policy)
 
@@ -257,15 +256,23 @@ class Agent:
         choice = choose(endpoint, self.config, model=model, effort=effort)
         if isinstance(workflow, str):
             workflow = Workflow.named(workflow, self.config)
-        seats = workflow.seats(self.config) if workflow else {}
+        seats = workflow.seats(self.config, effort) if workflow else {}
         self.choice, self.endpoint, self.workflow = choice, choice.endpoint, workflow
-        self._seats = dict.fromkeys(("implement", "judge", "summary"), choice.endpoint) | seats
-        self._asked, self._notes = (endpoint or choice.endpoint.name, model, effort), choice.notes
+        self._notes = choice.notes
+        self._seats.clear()  # In place, because the site reads it to know which keys to hide.
+        self._seats |= {
+            "implement": self.endpoint,
+            "judge": self.endpoint,
+            "summary": self.endpoint,
+        }
+        self._seats |= seats
 
     def _set_policy(self, policy: Policy | None) -> None:
         policy = _given("policy", policy, Policy) or Policy()
         self.policy: Policy = policy.merged(self.config, self.workspace)
-        self._site = open_site(self.workspace, self.config, self.policy, self.session.id)
+        self._site = open_site(
+            self.workspace, self.config, self.policy, self.session.id, self._seats.values()
+        )
         self._closers.append(self._site.shell.close)
 
     def _job(self, task: str | Task, output: Any, attachments: Attachments) -> _Job:

@@ -65,7 +65,8 @@ class Budget:
                 output = self._affordable(quote)
                 if output == quote.most_output or not self._holds:
                     return self._hold(quote, output)
-                self._waiters.append(waiter := Future())
+                waiter: Future[None] = Future()
+                self._waiters.append(waiter)
             await asyncio.wrap_future(waiter)
 
     def settle(self, hold: Hold | None, tokens: int = 0, usd: float | None = None) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import hashlib
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -26,12 +27,20 @@ from summonr.workspace.checkpoints import Checkpoints
 from summonr.workspace.shell import Shell
 
 
-def open_site(root: Path, config: Config, policy: Policy, session_id: str) -> Site:
+def open_site(
+    root: Path, config: Config, policy: Policy, session_id: str, seats: Collection[Endpoint]
+) -> Site:
     """`policy` is already merged with the policy files. Close the site's shell when done."""
-    redactor = Redactor(root, config, lambda: stored_secrets(config))
-    shell = Shell(
-        root, config, policy, session_id=session_id, withheld=lambda: provider_keys(config)
-    )
+
+    def withheld() -> set[str]:
+        return {*provider_keys(config), *(name for seat in seats for name in seat.env_keys)}
+
+    def secrets() -> list[str]:
+        own = (key for s in seats for key in (s.api_key, *map(os.environ.get, s.env_keys)))
+        return [*stored_secrets(config), *filter(None, own)]
+
+    shell = Shell(root, config, policy, session_id=session_id, withheld=withheld)
+    redactor = Redactor(root, config, secrets)
     return Site(root, config, policy, redactor, shell, Checkpoints(root, config, session_id))
 
 

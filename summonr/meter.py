@@ -7,7 +7,7 @@ import msgspec
 from summonr import wire
 from summonr.budget import Budget, Hold, Quote
 from summonr.config import Config
-from summonr.endpoint import Endpoint, choose
+from summonr.endpoint import Endpoint, choose_role
 from summonr.endpoint.credentials import key_source
 from summonr.errors import ConfigError
 from summonr.messages import Reply, Request, Role, Usage, size
@@ -54,17 +54,15 @@ class Meter:
         if self.budget.usd is None:
             return 0.0, 0.0
         prompt = output = 0.0
-        for each in (endpoint, *(choose(name, self.config).endpoint for name in endpoint.fallback)):
+        for each in (endpoint, *(choose_role(name, self.config) for name in endpoint.fallback)):
             if (price := each.price) is None:
                 raise ConfigError(
                     f"A dollar budget needs the price of {each.model}. Set `price` on its "
                     "endpoint, or cap tokens instead."
                 )
-            # An hour-long cache write costs twice the input price.
-            prompt = max(
-                prompt, price.cache_write or 0, price.input * (2 if price.cache_write else 1)
-            )
-            output = max(output, price.output)
+            for rates in (price, *price.tiers):
+                prompt = max(prompt, rates.input, rates.cache_write or 0)
+                output = max(output, rates.output)
         return prompt / 1e6, output / 1e6
 
     async def aclose(self) -> None:
@@ -73,9 +71,10 @@ class Meter:
 
     def _quote(self, endpoint: Endpoint, request: Request) -> Quote:
         limit = self.config.limit
-        most = least = endpoint.max_tokens or limit.budget_output_tokens
+        known = endpoint.max_tokens or endpoint.max_output
+        most = least = known or limit.budget_output_tokens
         if self._takes_clamp(endpoint):
-            most = endpoint.max_tokens or limit.default_output_tokens
+            most = known or limit.default_output_tokens
             most = min(most, limit.budget_output_tokens, request.max_tokens or most)
             least = min(most, limit.budget_min_output_tokens)
         return Quote(self._prompt_ceiling(request), most, least, *self.token_prices(endpoint))

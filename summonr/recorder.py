@@ -27,7 +27,7 @@ class Recorder:
         try:
             yield
         finally:
-            self._note_writing(began)
+            self._note_writing(began, declared=bool(paths))
 
     async def end(self) -> None:
         if self._recording:
@@ -37,13 +37,15 @@ class Recorder:
         if self._recording is None:
             self._recording = self._run.site.checkpoints.begin(self._run.tell)
             self._run.session.append(Checkpointed(self._recording.opened))
-            self._note_writing(time.time())
+            self._note_writing(time.time(), declared=True)
         for path in paths:
             self._recording.keep(path)
 
-    def _note_writing(self, began: float) -> None:
+    def _note_writing(self, began: float, *, declared: bool = False) -> None:
+        """A `declared` write touched only the paths that it named; a job may touch any."""
         assert self._recording
-        self._recording.writing(self._job_since or began, now := time.time())
+        since, now = self._job_since or began, time.time()
+        self._recording.writing(since, now, declared=declared and not self._job_since)
         self._job_since = now if self._run.site.shell.jobs else None
 
     def _close(self, recording: Recording) -> None:

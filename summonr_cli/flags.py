@@ -41,15 +41,11 @@ class Flags(Struct, kw_only=True):
     as_json: bool
 
 
-def endpoint_names() -> list[str]:
-    from summonr import Config
-    from summonr.endpoint import names
-
-    return list(names(Config.load()))
-
-
 def _first_words(context: click.Context, _: object, start: str) -> list[str]:
-    return [word for word in (*COMMANDS, *endpoint_names()) if word.startswith(start)]
+    from summonr import Config
+    from summonr.endpoint import endpoint_names
+
+    return [word for word in (*COMMANDS, *endpoint_names(Config.load())) if word.startswith(start)]
 
 
 def _show_completion(context: click.Context, _: object, shell: str | None) -> None:

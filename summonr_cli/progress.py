@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 from summonr import Agent, Result, events
+from summonr.endpoint.auth import key_source
 from summonr_cli.output import note, plain, say
 
 _WIDTH = 160
@@ -32,7 +33,7 @@ class Progress:
     def _line(self, event: events.Event) -> str | None:
         match event:
             case events.Started():
-                return self._agent.choice.describe()
+                return self._header()
             case events.ToolStarted():
                 return _clip(f"> {event.tool} {subject(event.arguments)}")
             case events.ToolFinished(ok=False):
@@ -50,6 +51,18 @@ class Progress:
             case events.Notice():
                 return f"{'note' if event.level == 'info' else 'warning'}: {event.text}"
         return None
+
+    def _header(self) -> str:
+        agent = self._agent
+        endpoint, price = agent.endpoint, agent.endpoint.price
+        parts = [
+            f"{endpoint.name} ({agent.choice.rule})",
+            endpoint.model,
+            endpoint.effort and f"effort {endpoint.effort}",
+            price and f"${price.input:g} in, ${price.output:g} out per million tokens",
+            key_source(endpoint, agent.config),
+        ]
+        return " | ".join(str(part) for part in parts if part)
 
     def _end_text(self, *, keep: bool = False) -> None:
         text, self._text = "".join(self._text), []

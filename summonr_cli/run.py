@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from summonr_cli.flags import PARAMS, Flags, RunCommand, endpoint_names
+from summonr_cli.flags import PARAMS, Flags, RunCommand
 from summonr_cli.main import COMMANDS, settled
 from summonr_cli.output import note
 
@@ -29,7 +29,7 @@ def summonr(**given: Any) -> int:
     if moved := move_plaintext_keys(config):
         note("\n".join(moved))
         config = Config.load(trust=flags.trust)
-    prompt = _split_words(flags)
+    prompt = _split_words(flags, config)
     _refuse_conflicts(flags, prompt)
     agent = _agent(flags, config)
     settled()
@@ -37,17 +37,18 @@ def summonr(**given: Any) -> int:
         return run_headless(agent, _task(flags, prompt, config), flags)
 
 
-def _split_words(flags: Flags) -> str:
+def _split_words(flags: Flags, config: Config) -> str:
     """Take the endpoint's name from the bare words, if it is there, and return the prompt."""
+    from summonr.config import suggest
+    from summonr.endpoint import endpoint_names, is_endpoint
+
     words, has_task = list(flags.words), bool(flags.prompt or flags.goal)
-    if words and not flags.endpoint and (has_task or words[0] in endpoint_names()):
+    if words and not flags.endpoint and (has_task or is_endpoint(words[0], config)):
         flags.endpoint = words.pop(0)
     if words and has_task:
         raise click.UsageError(f"Unexpected word '{words[0]}'. Put the whole text in quotes.")
     if len(flags.words) == len(words) == 1 and flags.prompt is None and " " not in words[0]:
-        from summonr.config import suggest
-
-        if near := suggest(words[0], [*COMMANDS, *endpoint_names()], cutoff=0.75):
+        if near := suggest(words[0], [*COMMANDS, *endpoint_names(config)], cutoff=0.75):
             raise click.UsageError(
                 f"There is no command or endpoint '{words[0]}'.{near} To send it, use -p."
             )

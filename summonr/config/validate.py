@@ -60,10 +60,11 @@ def expect(name: str, value: object, hint: Any) -> Any:
 
 def coerce(instance: Any) -> None:
     """For a dataclass's `__post_init__`: check and convert each field that was given."""
-    hints = _fields(type(instance))
+    kind: type = type(instance)
+    hints = _fields(kind)
     for field in dataclasses.fields(instance):
         if field.init and (value := getattr(instance, field.name)) is not field.default:
-            name = f"{type(instance).__name__}.{field.name}"
+            name = f"{kind.__name__}.{field.name}"
             object.__setattr__(instance, field.name, expect(name, value, hints[field.name]))
 
 

@@ -14,7 +14,7 @@ import msgspec
 from summonr.config import suggest
 from summonr.errors import Stop, SummonrError, ToolError
 from summonr.events import ToolFinished, ToolStarted
-from summonr.messages import Message, Text, ToolCall, clean
+from summonr.messages import Message, Part, Text, ToolCall, clean
 from summonr.ports import Access, Call, Ruling
 from summonr.result import Approval
 from summonr.session.records import Said
@@ -103,7 +103,7 @@ class _Passage:
         self.run.emit(
             ToolFinished(self.id, self.name, output.ok, output.text, output.diff, output.images)
         )
-        parts = (Text(output.text), *output.images)
+        parts: tuple[Part, ...] = (Text(output.text), *output.images)
         message = Message("tool", parts, call_id=self.id, failed=not output.ok)
         return Said(message, round(time.monotonic() - began, 4))
 
@@ -132,6 +132,8 @@ class _Passage:
         else:
             async with self.recorder.writing(call.access.writes):
                 output = await self._invoke(tool, parsed)
+        self.site.redactor.watch((*call.access.reads, *call.access.writes))
+        if not tool.read_only:
             self.site.redactor.refresh()
         for extension in self.conversation.extensions:
             if more := await extension.after_tool(call, self._for_the_model(output)):

@@ -2,11 +2,14 @@
 
 import types
 import typing
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
 
 from summonr.errors import ConfigError
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 T = TypeVar("T")
 _SCALARS = (str, int, float, bool, list, dict, type(None), Any)
@@ -18,7 +21,7 @@ class Shape(Generic[T]):
 
     def __init__(self, hint: Any) -> None:
         self.hint = hint
-        self._adapter = None
+        self._adapter: TypeAdapter[T] | None = None
         try:
             schema = msgspec.json.schema(hint) if _is_plain(hint) else self._adapt()
         except (TypeError, NameError, RuntimeError) as error:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from summonr.config import Config, suggest
-from summonr.endpoint import Endpoint, choose
+from summonr.endpoint import Effort, Endpoint, choose_role
 from summonr.errors import ConfigError
 from summonr.messages import Role
 
@@ -30,6 +30,8 @@ class Workflow:
             )
         return cls(**config.workflows[name])
 
-    def seats(self, config: Config) -> dict[Role, Endpoint]:
+    def seats(self, config: Config, effort: Effort | None) -> dict[Role, Endpoint]:
         named = {role: getattr(self, role) for role in ROLES}
-        return {role: choose(seat, config).endpoint for role, seat in named.items() if seat}
+        return {
+            role: choose_role(seat, config, effort=effort) for role, seat in named.items() if seat
+        }

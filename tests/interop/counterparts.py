@@ -61,3 +61,9 @@ def gguf():
         pytest.skip("set INTEROP_GGUF to a GGUF file of SmolLM2-135M-Instruct")
     python = pip("gguf", "huggingface_hub", "ml_dtypes", "numpy", "safetensors")
     return _once("gguf", [python, convert, "smol.gguf"]) / "smol.gguf"
+
+
+def sdist(requirement):
+    """A project's source archive."""
+    download = [pip("pip"), "-m", "pip", "download", "-q", "--no-deps", "--no-binary", ":all:"]
+    return next(_once(f"sdist {requirement}", [*download, requirement]).glob("*.tar.gz"))

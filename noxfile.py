@@ -1,0 +1,43 @@
+"""`nox` runs everything that gates a change. The other sessions run only when named."""
+
+import nox
+
+nox.options.sessions = ["check"]
+nox.options.default_venv_backend = "uv|venv"
+nox.options.reuse_venv = "yes"
+
+PROJECT = nox.project.load_toml("pyproject.toml")
+
+
+def install(session):
+    extras = ",".join(PROJECT["project"].get("optional-dependencies", ()))
+    session.install("-e", f".[{extras}]", *nox.project.dependency_groups(PROJECT, "dev"))
+    # Tests start the command hundreds of times, so it must not compile its imports each time.
+    folders = [session.virtualenv.location, "summonr", "summonr_cli"]
+    session.run("python", "-m", "compileall", "-qq", "-j0", *folders, success_codes=[0, 1])
+
+
+@nox.session
+def check(session):
+    """Lint, types, import layers, the docs and the tests."""
+    install(session)
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+    session.run("lint-imports")
+    session.run("zensical", "build", "--strict")
+    session.run("pytest", "-q", "-n", "auto", *session.posargs)
+
+
+@nox.session
+def interop(session):
+    """Tests against real counterparts, which they install, and the long soaks."""
+    install(session)
+    session.run("pytest", "--timeout=1800", *(session.posargs or ["tests/interop"]))
+
+
+@nox.session
+def catalog(session):
+    """Regenerate the built-in snapshot of the model catalog."""
+    session.install("-e", ".")
+    session.run("python", "scripts/catalog.py", *session.posargs)

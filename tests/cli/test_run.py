@@ -1,0 +1,130 @@
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+
+from summonr import __version__
+from summonr.testing import call, fail
+from tests.support import SUMMONR, alive, eventually, summonr
+from tests.test_lifecycle import SLOW, pid_of_slow
+
+PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+
+
+def test_the_reply_goes_to_stdout_and_progress_to_stderr(model):
+    model.add(call("run_command", command="echo hi"), "All \x1b[2Jdone.")
+    done = summonr("local", "-p", "Say hi")
+    assert (done.returncode, done.stdout) == (0, "All done.\n")
+    assert "run_command echo hi" in done.stderr and "scripted" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("args", "sent"),
+    [
+        (["local", "-p"], "piped"),
+        (["-p", "-"], "piped"),
+        ([], "piped"),
+        (["-p", "local"], "local\n\npiped"),
+        (["local", "two", "words"], "two words\n\npiped"),
+    ],
+)
+def test_where_the_prompt_comes_from(model, args, sent):
+    model.add("Hi.")
+    assert summonr(*args, stdin="piped").returncode == 0
+    assert model.requests[0].last == sent
+
+
+def test_ci_hang_on_a_silent_pipe(model):
+    model.add("Hi.")
+    with subprocess.Popen([SUMMONR, "-p", "hi"], stdin=subprocess.PIPE, **PIPES) as child:
+        assert child.wait() == 0
+        assert "skipped" in child.stderr.read()
+
+
+def test_an_endpoint_from_the_environment_needs_no_config(model, home, monkeypatch):
+    (home / "config.toml").unlink()
+    for name, value in {"BASE_URL": model.url, "MODEL": "m", "API_KEY": "dummy"}.items():
+        monkeypatch.setenv(f"SUMMONR_{name}", value)
+    model.add("Hi.")
+    assert summonr("-p", "hi").stdout == "Hi.\n"
+    assert model.requests[0].headers["authorization"] == "Bearer dummy"
+
+
+def test_a_goal_prints_events_and_exits_with_its_code(model):
+    model.add(call("write", path="made", content=""), "Made.", "done", "No.", "impossible")
+    done = summonr("--goal", "Make it", "--check", "test -f made", "--json")
+    lines = [json.loads(line) for line in done.stdout.splitlines()]
+    assert done.returncode == 0 and lines[0]["type"] == "started"
+    assert lines[-1]["result"]["verified"] and lines[-1]["result"]["changed"] == ["made"]
+    assert summonr("--goal", "Make it", "--check", "true", "--check", "false").returncode == 2
+
+
+def test_continue_resumes_the_last_session_here_and_the_last_of_a_pair_wins(model, workspace):
+    (workspace / "AGENTS.md").write_text("project rule")
+    model.add("First.", "Second.", "Third.")
+    summonr("--no-trust", "--trust", "-p", "One")
+    summonr("-c", "-p", "Two")
+    summonr("--trust", "--no-trust", "-p", "Three")
+    assert [m.text for m in model.requests[1].messages] == ["One", "First.", "Two"]
+    assert ["project rule" in request.system for request in model.requests] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["sesions"], "Did you mean 'sessions'"),
+        (["locl", "-p", "hi"], "local"),
+        (["--name", "-x", "-p", "hi"], "--name needs a value"),
+        (["--nope"], "--nope"),
+        (["-C", "missing", "-p", "hi"], "missing is not a folder"),
+        (["--max-usd", "lots", "-p", "hi"], "--max-usd"),
+        (["-p", "hi", "--check", "true"], "need --goal"),
+        (["-c", "-p", "hi"], "session"),
+        (["-p"], "empty"),
+    ],
+)
+def test_bad_usage_exits_1_with_one_message(model, args, message):
+    done = summonr(*args)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert message in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_401_exits_1_and_is_the_last_json_line(model):
+    model.add(fail(401, "Bad key"))
+    done = summonr("-p", "hi", "--json")
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    assert json.loads(done.stdout.splitlines()[-1])["type"] == "error"
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_ends_the_command_and_exits_128_plus_its_number(model, workspace, number):
+    model.add(SLOW)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # CI may be ignoring it.
+    with subprocess.Popen([SUMMONR, "-p", "Go"], stdin=subprocess.DEVNULL, **PIPES) as child:
+        signal.signal(signal.SIGINT, before)
+        pid = pid_of_slow(workspace)
+        child.send_signal(number)
+        assert "Traceback" not in child.communicate()[1]
+    assert child.returncode == 128 + number
+    eventually(lambda: not alive(pid))
+
+
+def test_version_and_help():
+    assert summonr("-V").stdout == f"summonr {__version__}\n"
+    assert {"--goal", "sessions"} < set(summonr("-h").stdout.split())
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [("summonr lo", {"local", "login", "logout"}), ("summonr sessions --a", {"--all"})],
+)
+def test_shell_completion(model, line, offered):
+    shell = {"COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+    done = summonr(env=os.environ | shell | {"_SUMMONR_COMPLETE": "bash_complete"})
+    assert {row.partition(",")[2] for row in done.stdout.splitlines()} == offered
+
+
+def test_the_completion_script():
+    assert "_SUMMONR_COMPLETE" in summonr("--show-completion", "zsh").stdout

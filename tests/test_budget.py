@@ -1,0 +1,70 @@
+import asyncio
+
+import pytest
+
+from summonr import Agent, Budget, ConfigError, Usage, tool
+from summonr.testing import ScriptedModel, call, reply
+
+PRICE = {"input": 3, "output": 15}
+
+
+def greedy(request):
+    """Use every output token that the request allows, and never finish."""
+    usage = Usage(input=len(request.data) // 4, output=request.body["max_tokens"])
+    return reply(calls=[call("step", n=len(request.messages))], usage=usage)
+
+
+@tool(read_only=True)
+async def step(n: int) -> int:
+    return n
+
+
+def test_fifty_agents_never_spend_more_than_their_shared_dollar():
+    budget = Budget(usd=1)
+
+    async def main():
+        agents = [Agent(model.endpoint, tools=[step], budget=budget) for _ in range(50)]
+        return await asyncio.gather(*(agent.arun("Go") for agent in agents))
+
+    with ScriptedModel(greedy, price=PRICE, max_tokens=1000) as model:
+        results = asyncio.run(main())
+    assert {(result.status, result.exit_code) for result in results} == {("budget", 3)}
+    assert 0.95 < budget.spent_usd <= 1
+    assert sum(result.cost for result in results) == pytest.approx(budget.spent_usd)
+
+
+def test_an_agent_held_back_only_by_reservations_waits_and_finishes():
+    budget = Budget(usd=0.2)  # Room for one worst case at a time.
+
+    async def main():
+        agents = [Agent(model.endpoint, budget=budget) for _ in range(10)]
+        return await asyncio.gather(*(agent.arun("Go") for agent in agents))
+
+    with ScriptedModel(lambda _: reply("Hi.", delay=0.01), price=PRICE) as model:
+        assert all(result.ok for result in asyncio.run(main()))
+
+
+def test_tokens_add_up_over_runs():
+    budget = Budget(tokens=30_000)
+    with ScriptedModel(greedy) as model:
+        agent = Agent(model.endpoint, tools=[step], budget=budget)
+        first, asked = agent.run("Go"), len(model.requests)
+        assert agent.run("More").status == first.status == "budget"
+    assert len(model.requests) == asked
+    assert 25_000 < first.usage.total == budget.spent_tokens <= 30_000
+
+
+def test_a_route_that_cannot_be_clamped_reserves_its_maximum():
+    with ScriptedModel(price=PRICE, body={"max_tokens": 100_000}) as model:
+        assert Agent(model.endpoint, budget=Budget(usd=1)).run("Go").status == "budget"
+
+
+def test_a_dollar_cap_on_an_unpriced_model_is_refused():
+    with ScriptedModel() as model, pytest.raises(ConfigError, match="needs the price"):
+        Agent(model.endpoint, budget=Budget(usd=1)).run("Go")
+
+
+@pytest.mark.parametrize("caps", [{"usd": -1}, {"tokens": "many"}, {"secs": float("nan")}])
+def test_a_bad_cap_is_refused(caps):
+    with pytest.raises(ConfigError, match="Budget"):
+        Budget(**caps)
