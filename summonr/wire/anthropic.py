@@ -120,7 +120,7 @@ class Anthropic(Codec):
         return "/messages"
 
     def headers(self, request: Request) -> dict[str, str]:
-        beta = {"anthropic-beta": _BINDING_BETA} if self.thinking.style == "bound" else {}
+        beta = {"anthropic-beta": _BINDING_BETA} if self.thinking.binding else {}
         return super().headers(request) | {"anthropic-version": _VERSION} | beta
 
     def declare(self, tools: list[ToolSpec]) -> list[Json]:
@@ -154,7 +154,7 @@ class Anthropic(Codec):
             messages=self.marked_items(self._mark) if self.worth_caching else self.history.items,
             **self._effort(),
         )
-        self.cap(body, self.max_tokens() or self.limit.default_output_tokens)
+        self.cap(body, self.max_tokens() or self.within_window(self.limit.default_output_tokens))
         return body
 
     def _mark(self, item: Json) -> None:
@@ -165,12 +165,14 @@ class Anthropic(Codec):
         thinking = self.thinking
         if thinking.off in ("disabled", "between_tools"):
             return {"thinking": {"type": thinking.off}}
+        fields: Json = {}
+        if thinking.level and thinking.style != "budget":
+            fields["output_config"] = {"effort": thinking.level}
         if thinking.budget:
-            return {"thinking": {"type": "enabled", "budget_tokens": thinking.budget}}
-        fields: Json = {"output_config": {"effort": thinking.level}} if thinking.level else {}
-        if thinking.level or thinking.style == "bound":
+            fields["thinking"] = {"type": "enabled", "budget_tokens": thinking.budget}
+        elif thinking.level or thinking.binding:
             fields["thinking"] = {"type": "adaptive", "display": "summarized"}
-        if thinking.style == "bound":  # After compaction, stale blocks are dropped and not refused.
+        if thinking.binding:  # After compaction, stale blocks are then dropped and not refused.
             fields["thinking"]["block_binding"] = {"prefix_mismatch_behavior": "drop_block"}
         return fields
 

@@ -245,14 +245,14 @@ class Chat(Codec):
         )
 
     def _effort(self) -> Json:
-        level, off = self.thinking.level, self.thinking.off
+        off = self.thinking.off
         if off in ("disabled", "between_tools"):
             return {"thinking": {"type": off}}
         if off == "chat_template_kwargs":
             return {off: {"enable_thinking": False}}
         if off == "enable_thinking":
             return {off: False}
-        if level := "none" if off == "none" else level:
+        if level := "none" if off == "none" else self.thinking.level:
             nested = self.thinking.style == "reasoning.effort"
             return {"reasoning": {"effort": level}} if nested else {"reasoning_effort": level}
         return {}

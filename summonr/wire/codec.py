@@ -76,7 +76,7 @@ class Codec(ABC):
         self.history.catch_up()
         body = _merged(self.body(request), self.endpoint.body)
         if request.max_tokens:  # A budget outranks even the endpoint's `body`.
-            self.cap(body, request.max_tokens)
+            self.cap(body, self.within_window(request.max_tokens))
         return encode(body)
 
     def leave_out(self, request: Request, *, images: bool) -> bool:
@@ -105,12 +105,15 @@ class Codec(ABC):
         return len(self.system) + len(self.tools or "") + self.history.bytes
 
     def max_tokens(self) -> int | None:
-        """The endpoint's output limit, less what would not fit in the window beside the prompt."""
-        most, window = self.endpoint.max_tokens, self.endpoint.context_window
-        if not (most and window):
-            return most
+        return self.endpoint.max_tokens and self.within_window(self.endpoint.max_tokens)
+
+    def within_window(self, tokens: int) -> int:
+        """An output limit, less what the model cannot write or fit beside the prompt."""
+        tokens = min(tokens, self.endpoint.max_output or tokens)
+        if not (window := self.endpoint.context_window):
+            return tokens
         room = window - self.prompt_bytes // _DENSE_BYTES_PER_TOKEN
-        return min(most, max(room, window // _LEAST_OUTPUT_SHARE))
+        return min(tokens, max(room, window // _LEAST_OUTPUT_SHARE))
 
     @property
     def worth_caching(self) -> bool:

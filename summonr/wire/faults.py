@@ -5,7 +5,6 @@ import re
 import time
 from collections.abc import Mapping
 from typing import Any, Literal
-from urllib.parse import urlsplit
 
 import msgspec
 
@@ -79,7 +78,7 @@ class Failure(Exception):
         self.window: int | None = None
 
     def cause(self, endpoint: Endpoint) -> str:
-        host = urlsplit(endpoint.base_url).netloc.rpartition("@")[2]
+        host = endpoint.host
         who = f"{endpoint.name} at {host}" if endpoint.name not in ("", host) else host
         status = f" (HTTP {self.status})" if self.status else ""
         said = " ".join(self.said.split())[:_SHOWN_CHARS].rstrip(".")

@@ -25,7 +25,11 @@ _HEADERS = {
     "accept": "text/event-stream",
     "user-agent": "summonr",
 }
-_CALL_AS_TEXT = r"""(?:"(?:name|tool)"\s*:\s*"|<function=|<invoke name=")([\w-]+)"""
+_CALL_AS_TEXT = (
+    r'"(?:name|tool)":\s*"([\w-]+)"\s*(?:}|,\s*"(?:arg|param|input))'
+    r'|<(?:function=|invoke name=")([\w-]+)'
+)
+_SHORTEST_KEY = 8  # A shorter one is a placeholder, and may be an ordinary word.
 _USAGE_PAGE = "See this app's weekly cap in ChatGPT settings → Usage."
 
 # When each rate-limited account and model may be asked again, for every agent in the process.
@@ -143,9 +147,9 @@ class _Exchange:
         _paused_until.pop(account, None)
 
     def _reword(self, failure: Failure) -> None:
-        secret = self._key.secret or ""
-        if len(secret) >= 8:  # Servers quote a bad key back. A shorter one is a placeholder.
-            failure.said = failure.said.replace(secret, "[key]")
+        for secret in (self._key.secret or "", *self._endpoint.secrets):
+            if len(secret) >= _SHORTEST_KEY:  # Servers quote a bad key back.
+                failure.said = failure.said.replace(secret, "[key]")
         capped = failure.kind in ("rate_limited", "quota") and self._key.subscription
         if capped and self._endpoint.wire == "responses":
             failure.advice = _USAGE_PAGE
@@ -203,7 +207,7 @@ class _Exchange:
     def _notice_call_as_text(self, message: Message) -> None:
         if message.calls or not ('"' in (text := message.text) or "<" in text):
             return
-        written = set(re.findall(_CALL_AS_TEXT, text))
+        written = {"".join(groups) for groups in re.findall(_CALL_AS_TEXT, text)}
         for tool in self._request.prefix.tools:
             if tool.name in written:
                 advice = (
