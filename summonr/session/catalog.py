@@ -8,9 +8,8 @@ import msgspec
 
 from summonr.config import Config, suggest
 from summonr.errors import SessionError
-from summonr.session.journal import ARCHIVED, FILE
+from summonr.session.journal import ARCHIVED, FILE, SHORT_ID
 
-SHORT_ID = 12
 _MOST_SHOWN = 5
 
 
@@ -22,12 +21,7 @@ class _Entry(msgspec.Struct):
     version: int = 1
 
 
-def new_id() -> str:
-    """Random from its first character, so a short prefix is enough, and with no leading zero."""
-    return os.urandom(24).hex().lstrip("0")[:32]
-
-
-def entries(folder: Path) -> list[str]:
+def entries(folder: str | Path) -> list[str]:
     try:
         return os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):
@@ -38,7 +32,7 @@ def entries(folder: Path) -> list[str]:
 
 def stored(config: Config, *, archived: bool = False, prefix: str = "") -> dict[str, float]:
     """The id of each live session, or each archived one, and when its journal last changed."""
-    folder = config.home / ("archive" if archived else "sessions")
+    folder = str(config.home / ("archive" if archived else "sessions"))
     found = {}
     for name in entries(folder):
         if name.startswith(prefix) and name.endswith(ARCHIVED) == archived:
@@ -49,6 +43,12 @@ def stored(config: Config, *, archived: bool = False, prefix: str = "") -> dict[
             if status.st_size:  # An empty one was killed before its first write.
                 found[name.removesuffix(ARCHIVED)] = status.st_mtime
     return found
+
+
+def latest(config: Config, *, archived: bool) -> dict[str, float]:
+    """The live sessions, with the archived ones if asked, latest first."""
+    found = (stored(config, archived=True) if archived else {}) | stored(config)
+    return dict(sorted(found.items(), key=lambda item: item[1], reverse=True))
 
 
 def resolve(config: Config, ref: str) -> str:

@@ -92,8 +92,8 @@ class Context:
         return self.messages[:cut], self.messages[cut:]
 
     def carried(self, old: list[Message]) -> list[Message]:
-        """The messages of `old` that outlive a summary."""
-        task = set(map(id, self.task))
+        """The messages of `old` that outlive a summary. A repeated one is carried once."""
+        task = {id(m) for i, m in enumerate(self.task) if m not in self.task[i + 1 :]}
         return [message for message in old if id(message) in task]
 
     def unanswered(self) -> list[ToolCall]:

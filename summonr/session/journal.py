@@ -3,10 +3,11 @@
 import contextlib
 import functools
 import os
+import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, Self, cast
 
 import msgspec
 
@@ -19,6 +20,7 @@ from summonr.session.records import VERSION, Header, Record
 
 FILE = "journal.jsonl"
 ARCHIVED = ".jsonl.gz"
+SHORT_ID = 12
 _HEADER_BYTES = 1 << 16
 _BOM = b"\xef\xbb\xbf"
 _encoder = msgspec.json.Encoder()
@@ -80,6 +82,12 @@ class Journal:
         """A new session's header, which goes out with the first append."""
         self.offset = 0
         self._file: IO[bytes] | None = None
+
+    @classmethod
+    def new(cls, workspace: str | Path, config: Config, parent: str | None = None) -> Self:
+        # Random from its first character, so a short prefix is enough, with no leading zero.
+        id = os.urandom(24).hex().lstrip("0")[:32]
+        return cls(config, id, Header(VERSION, id, str(workspace), time.time(), parent))
 
     @property
     def folder(self) -> Path:
@@ -148,7 +156,7 @@ class Journal:
                 if record or (line.endswith(b"\n") and not line.isspace()):
                     yield offset, record
 
-    def lock(self) -> None:
+    def lock(self, *, restore: bool = True) -> None:
         """Become the one writer, bringing the journal back from the archive if it is there."""
         if self.unwritten:
             return
@@ -156,6 +164,8 @@ class Journal:
             try:
                 file = open(self._name, "r+b", buffering=0)  # noqa: SIM115
             except FileNotFoundError:
+                if not restore:
+                    return
                 self._restore()
                 file = open(self._name, "r+b", buffering=0)  # noqa: SIM115
         except OSError as error:
@@ -164,9 +174,16 @@ class Journal:
             file.close()
             raise in_use(self.id)
         self._file = file
-        if os.fstat(file.fileno()).st_nlink == 0:  # Archived or deleted since it was opened.
+        status = os.fstat(file.fileno())
+        if status.st_nlink == 0:  # Archived or deleted since it was opened.
             self.unlock()
-            self.lock()
+            self.lock(restore=restore)
+        elif status.st_size < self.offset:  # Edited by hand, so what was read no longer holds.
+            self.offset = 0
+
+    @property
+    def locked(self) -> bool:
+        return self._file is not None
 
     def unlock(self) -> None:
         if file := self._file:
@@ -280,6 +297,6 @@ def private(name: str, flags: int) -> int:
 
 def in_use(id: str) -> SessionError:
     return SessionError(
-        f"Session {id} is in use by another run. Wait for that to end, or work on a copy "
+        f"Session {id[:SHORT_ID]} is in use by another run. Wait for that to end, or work on a copy "
         "with --fork or Session.fork()."
     )

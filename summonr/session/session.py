@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
 from summonr.config import Config, expect
 from summonr.errors import SessionError
@@ -17,13 +17,11 @@ from summonr.messages import Message, Prefix, Text, Usage, clean
 from summonr.session import catalog
 from summonr.session import records as r
 from summonr.session.context import Context
-from summonr.session.journal import Journal, MemoryJournal, decode, encode, in_use, read_header
+from summonr.session.journal import SHORT_ID, Journal, MemoryJournal, encode, in_use, read_header
+from summonr.session.profile import Profile
+from summonr.session.retention import remove
 from summonr.session.state import State, Turn
 
-if TYPE_CHECKING:
-    from summonr.session.profile import Profile
-
-_TITLE_CHARS = 72
 _UNKNOWN_OUTCOME = (
     "The run was interrupted before this call's result was recorded, so its outcome is unknown. "
     "It was not run again. Check its effects before you repeat it."
@@ -35,6 +33,9 @@ class Session:
 
     def __init__(self, journal: Journal) -> None:
         self.id = journal.id
+        if journal.unwritten:
+            self._header = journal.unwritten
+        self._listed_name: str | None | Literal[False] = False  # Saves reading the journal.
         self._journal = journal
         self._config = journal.config
         self._loaded: State | None = None
@@ -43,23 +44,14 @@ class Session:
         self._mutex = threading.RLock()
 
     @classmethod
-    def new(cls, workspace: str | Path, config: Config, *, parent: str | None = None) -> Session:
+    def new(cls, workspace: str | Path, config: Config) -> Session:
         """A session that is stored with its first record."""
-        return cls._begin(Journal, workspace, config, parent)
+        return cls(Journal.new(workspace, config))
 
     @classmethod
     def scratch(cls, workspace: str | Path, config: Config) -> Session:
         """A session that is never stored."""
-        return cls._begin(MemoryJournal, workspace, config, None)
-
-    @classmethod
-    def _begin(
-        cls, kind: type[Journal], workspace: str | Path, config: Config, parent: str | None
-    ) -> Session:
-        header = r.Header(r.VERSION, catalog.new_id(), str(workspace), time.time(), parent)
-        session = cls(kind(config, header.id, header))
-        session._header = header
-        return session
+        return cls(MemoryJournal.new(workspace, config))
 
     @classmethod
     def load(cls, ref: str, config: Config | None = None) -> Session:
@@ -70,12 +62,14 @@ class Session:
         return session
 
     @classmethod
-    def open(cls, name: str, config: Config | None = None) -> Session:
-        """The session with exactly this name, created if there is none."""
+    def open(
+        cls, name: str, config: Config | None = None, *, workspace: str | Path = "."
+    ) -> Session:
+        """The session with exactly this name, created for `workspace` if there is none."""
         config = config or Config.load()
         name = _checked(name, config)
         if not (id := catalog.named(config, name)):
-            session = cls.new(Path.cwd(), config)
+            session = cls.new(Path(workspace).resolve(), config)
             session.append(r.Named(name))
             if (id := catalog.claim(config, name, session.id)) == session.id:
                 return session
@@ -84,27 +78,24 @@ class Session:
 
     @classmethod
     def list(
-        cls, config: Config | None = None, *, text: str = "", archived: bool = False
+        cls, config: Config | None = None, *, archived: bool = False
     ) -> builtins.list[Session]:
-        """Stored sessions, latest first: those that mention `text`, with the archive if asked."""
+        """The stored sessions, latest first. Archived ones are left out unless asked for."""
         config = config or Config.load()
-        found = (catalog.stored(config, archived=True) if archived else {}) | catalog.stored(config)
+        sessions = [cls(Journal(config, id)) for id in catalog.latest(config, archived=archived)]
         names = catalog.names(config)
-        sessions = []
-        for id in sorted(found, key=found.__getitem__, reverse=True):
-            sessions.append(_Listed(Journal(config, id), names.get(id), found[id]))
-        return [session for session in sessions if not text or session._mentions(text)]
+        for session in sessions:
+            session._listed_name = names.get(session.id)
+        return sessions
 
     @classmethod
     def last(cls, workspace: str | Path = ".", config: Config | None = None) -> Session:
         """The session that last worked in `workspace`."""
         config, folder = config or Config.load(), Path(workspace).resolve()
-        for archived in (False, True):
-            found = catalog.stored(config, archived=archived)
-            for id in sorted(found, key=found.__getitem__, reverse=True):
-                session = cls(Journal(config, id))
+        for archived in (False, True):  # The archive is read only if it has to be.
+            for id in catalog.latest(config, archived=archived):
                 with contextlib.suppress(SessionError):
-                    if session.workspace == folder:
+                    if (session := cls(Journal(config, id)))._header.workspace == str(folder):
                         return session
         raise SessionError(
             f"No session has worked in {folder}. Start one, or pick one from `summonr sessions`."
@@ -125,11 +116,13 @@ class Session:
 
     @property
     def short_id(self) -> str:
-        return self.id[: catalog.SHORT_ID]
+        return self.id[:SHORT_ID]
 
     @property
     def name(self) -> str | None:
-        return self._state.name
+        if self._loaded or self._listed_name is False:
+            return self._state.name
+        return self._listed_name
 
     @property
     def workspace(self) -> Path:
@@ -149,32 +142,13 @@ class Session:
         return not self.journal.exists() and self._journal.archive.exists()
 
     @property
-    def updated(self) -> float:
-        """When it was last written to, as `time.time()` counts."""
-        if self._journal.unwritten:
-            return self._header.at
-        return (self._journal.archive if self.archived else self.journal).stat().st_mtime
-
-    @property
-    def title(self) -> str:
-        """The start of the first prompt."""
-        if self._journal.unwritten:
-            return ""
-        with self._journal.reading() as file:
-            self._header = read_header(file)
-            for line in file:
-                if b'"user"' in line and isinstance(said := decode(line), r.Said):
-                    return " ".join(said.message.text[: _TITLE_CHARS * 4].split())[:_TITLE_CHARS]
-        return ""
-
-    @property
     def messages(self) -> builtins.list[Message]:
         """Every message of the live turns, whole, whatever compaction has done."""
         return [record.message for record in self.records() if isinstance(record, r.Said)]
 
     def records(self, *, undone: bool = False) -> Iterator[r.Record]:
         """The journal's records in order, without those of undone turns unless asked."""
-        state, records = self._state, self._journal.replay()
+        state, records = self._state if self._writing else self._catch_up(), self._journal.replay()
         return records if undone else state.live(records)
 
     @property
@@ -231,25 +205,24 @@ class Session:
                 self.append()  # Only a stored session can hold a name.
             if (owner := catalog.claim(self._config, name, self.id)) != self.id:
                 raise SessionError(
-                    f"Session {owner[: catalog.SHORT_ID]} is already named '{name}'. "
+                    f"Session {owner[:SHORT_ID]} is already named '{name}'. "
                     "Resume it with --session, or choose another name."
                 )
             self.append(r.Named(name))
             if old and old != name:
                 catalog.release(self._config, old, self.id)
 
-    def fork(self) -> Session:
-        """A copy that goes its own way, with no name. The files of earlier turns stay with this."""
-        copy = Session.new(self.workspace, self._config, parent=self.id)
+    def fork(self, workspace: str | Path | None = None) -> Session:
+        """An unnamed copy of the conversation, which goes its own way, in `workspace` if given."""
+        folder = Path(workspace).resolve() if workspace else self.workspace
+        copy = Session(Journal.new(folder, self._config, parent=self.id))
         copy.append(*(x for x in self.records() if not isinstance(x, _NOT_FORKED)))
         return copy
 
     def delete(self) -> None:
         """Remove it for good, with its logs and checkpoints."""
-        from summonr.session.retention import remove
-
         if self._writing:
-            raise in_use(self.short_id)
+            raise in_use(self.id)
         remove(self._journal)
         if name := catalog.names(self._config).get(self.id):
             catalog.release(self._config, name, self.id)
@@ -265,16 +238,14 @@ class Session:
 
     def profile(self) -> Profile:
         """Where the time, the tokens and the money went, undone turns included."""
-        from summonr.session.profile import Profile
-
-        return Profile.of(self.records(undone=True))
+        return Profile.of(self._header, self.records(undone=True))
 
     @contextlib.contextmanager
     def writing(self, warn: Callable[[str], None] = lambda _: None) -> Iterator[None]:
         """Be the one writer, up to date with the journal, and with any crash cleared up."""
         with self._mutex:
             if self._writing:
-                raise in_use(self.short_id)
+                raise in_use(self.id)
             self._journal.lock()
             self._writing = True
         try:
@@ -312,8 +283,9 @@ class Session:
 
     def _catch_up(self) -> State:
         with self._mutex:
-            state = self._loaded or State(self._config.limit)
-            if not self._loaded:
+            state = self._loaded
+            if not state or not (self._journal.offset or self._journal.unwritten):
+                state = State(self._config.limit)
                 self._journal.offset = self._damaged = 0
             for record in self._journal.catch_up():
                 if record:
@@ -336,31 +308,10 @@ class Session:
             unknown = (Text(_UNKNOWN_OUTCOME),)
             self.append(*(r.Said(Message("tool", unknown, "", c.id, failed=True)) for c in calls))
         if self.turns and self.turns[-1].status is None:
-            self.append(r.TurnEnded(self.turns[-1].at, "interrupted"))
-
-    def _mentions(self, text: str) -> bool:
-        from summonr.session.export import mentions
-
-        return mentions(self._journal, text) or text.casefold() in (self.name or "").casefold()
+            self.append(r.TurnEnded(time.time(), "interrupted"))
 
 
-class _Listed(Session):
-    """Answers from the listing what would otherwise take a read of the whole journal."""
-
-    def __init__(self, journal: Journal, name: str | None, updated: float) -> None:
-        super().__init__(journal)
-        self._name, self._updated = name, updated
-
-    @property
-    def name(self) -> str | None:
-        return super().name if self._loaded else self._name
-
-    @property
-    def updated(self) -> float:
-        return super().updated if self._loaded else self._updated
-
-
-_NOT_FORKED = (r.Named, r.Checkpointed, r.TurnUndone, r.TurnRedone)
+_NOT_FORKED = (r.Named, r.TurnUndone, r.TurnRedone)
 
 
 def _checked(name: str, config: Config) -> str:
@@ -371,7 +322,4 @@ def _checked(name: str, config: Config) -> str:
 
 
 def _unpickle(home: Path, id: str, unwritten: r.Header | None) -> Session:
-    session = Session(Journal(Config(home=home), id, unwritten))
-    if unwritten:
-        session._header = unwritten
-    return session
+    return Session(Journal(Config(home=home), id, unwritten))
