@@ -53,7 +53,7 @@ class History:
         for at in range(self._seen, len(self.messages)):
             message = self.messages[at]
             parts = self._content(message, at)
-            self.bytes += size(message)
+            self.bytes += size(Message(message.role, (*parts,)))
             if message.role == "assistant":
                 self._answer(calls, results, prompts)
                 calls, results, prompts = self._reply(parts), {}, []

@@ -109,12 +109,13 @@ class _Exchange:
         return reply
 
     def _wait(self, state: "RetryCallState") -> float:
-        from tenacity import wait_exponential_jitter
+        from tenacity import wait_exponential, wait_random
 
         if (asked := _failure(state).retry_after) is not None:
             return min(asked, self._limit.retry_after_max_secs)
         first = self._limit.retry_first_secs
-        return wait_exponential_jitter(first, self._limit.retry_max_secs, jitter=first / 4)(state)
+        backoff = wait_exponential(multiplier=first) + wait_random(0, first / 4)
+        return min(backoff(state), self._limit.retry_max_secs)
 
     def _announce(self, state: "RetryCallState") -> None:
         failure, secs = _failure(state), state.upcoming_sleep
