@@ -14,7 +14,6 @@ from summonr.messages import Reply, Request, Role, Usage, size
 from summonr.ports import Emit, Model
 from summonr.session.records import Spend
 
-_OUTPUT_KEYS = {"max_tokens", "max_completion_tokens", "max_output_tokens", "generationConfig"}
 
 
 class Meter:
@@ -81,9 +80,7 @@ class Meter:
 
     def _takes_clamp(self, endpoint: Endpoint) -> bool:
         on_plan = endpoint.wire == "responses" and key_source(endpoint, self.config) == "signed in"
-        return not (
-            on_plan or endpoint.wire == "claude-code" or _OUTPUT_KEYS & endpoint.body.keys()
-        )
+        return not on_plan and endpoint.wire != "claude-code"
 
     def _prompt_ceiling(self, request: Request) -> int:
         """What the server last counted, and a token for each byte since: none is shorter."""

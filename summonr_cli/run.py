@@ -47,11 +47,11 @@ def _split_words(flags: Flags, config: Config) -> str:
         flags.endpoint = words.pop(0)
     if words and has_task:
         raise click.UsageError(f"Unexpected word '{words[0]}'. Put the whole text in quotes.")
-    if len(flags.words) == len(words) == 1 and flags.prompt is None and " " not in words[0]:
-        if near := suggest(words[0], [*COMMANDS, *endpoint_names(config)], cutoff=0.75):
-            raise click.UsageError(
-                f"There is no command or endpoint '{words[0]}'.{near} To send it, use -p."
-            )
+    lone = len(flags.words) == len(words) == 1 and flags.prompt is None and " " not in words[0]
+    if lone and (near := suggest(words[0], [*COMMANDS, *endpoint_names(config)], cutoff=0.75)):
+        raise click.UsageError(
+            f"There is no command or endpoint '{words[0]}'.{near} To send it as a prompt, use -p."
+        )
     return flags.prompt or " ".join(words)
 
 

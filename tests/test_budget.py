@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from summonr import Agent, Budget, ConfigError, Usage, tool
+from summonr import Agent, Budget, ConfigError, Endpoint, Usage, tool
 from summonr.testing import ScriptedModel, call, reply
 
 PRICE = {"input": 3, "output": 15}
@@ -55,8 +55,8 @@ def test_tokens_add_up_over_runs():
 
 
 def test_a_route_that_cannot_be_clamped_reserves_its_maximum():
-    with ScriptedModel(price=PRICE, body={"max_tokens": 100_000}) as model:
-        assert Agent(model.endpoint, budget=Budget(usd=1)).run("Go").status == "budget"
+    plan = Endpoint(wire="claude-code", base_url="false", model="m", max_tokens=100_000)
+    assert Agent(plan, budget=Budget(tokens=50_000)).run("Go").status == "budget"
 
 
 def test_a_dollar_cap_on_an_unpriced_model_is_refused():
