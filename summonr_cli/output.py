@@ -2,6 +2,7 @@
 
 import re
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -33,7 +34,9 @@ def say_json(value: object) -> None:
     print(msgspec.json.encode(value, enc_hook=str).decode(), flush=True)
 
 
-def listing(rows: Sequence[Mapping[str, Any]], as_json: bool, empty: str = "") -> None:
+def listing(
+    rows: Sequence[Mapping[str, Any]], as_json: bool, empty: str = "", *, header: bool = False
+) -> None:
     """Print rows as JSON, or in columns as wide as their values, with a header on a terminal."""
     if as_json:
         say_json(rows)
@@ -41,10 +44,14 @@ def listing(rows: Sequence[Mapping[str, Any]], as_json: bool, empty: str = "") -
         note(empty)
     else:
         lines = [[_cell(value) for value in row.values()] for row in rows]
-        if sys.stdout.isatty():
+        if header or sys.stdout.isatty():
             lines.insert(0, [key.upper().replace("_", " ") for key in rows[0]])
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         say("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+
+
+def when(at: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(at))
 
 
 def _cell(value: object) -> str:

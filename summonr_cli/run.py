@@ -93,13 +93,14 @@ def _agent(flags: Flags, config: Config) -> Agent:
 def _session(flags: Flags, config: Config) -> Session | None:
     from summonr import Session
 
+    folder = Path(flags.folder).resolve()
     if flags.resume:
-        session = Session.last(Path(flags.folder).resolve(), config)
+        session = Session.last(folder, config)
     elif flags.session:
         session = Session.load(flags.session, config)
     else:
         return None
-    return session.fork() if flags.fork else session
+    return session.fork(folder) if flags.fork else session
 
 
 def _task(flags: Flags, prompt: str, config: Config) -> str | Goal:
