@@ -37,7 +37,7 @@ class Authorship:
         return any(window.start - _slack(latest) <= latest for window in self.commands)
 
     def by_user(self, when: float, *, declared: bool) -> bool:
-        """Whether a change at `when` came after the turn began, while nothing of its was writing."""
+        """Whether a change at `when` came during the turn, while nothing of its was writing."""
         return when > self.began and not _during(when, self.windows if declared else self.commands)
 
 

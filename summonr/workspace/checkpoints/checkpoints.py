@@ -31,7 +31,7 @@ class Checkpoints:
         self.session_id = session_id
 
     def begin(self, progress: Progress) -> Recording:
-        """Take the checkpoint before a turn's first write. `progress` gets what to tell the user."""
+        """Take the checkpoint before a turn's first write. `progress` tells the user."""
         root = self.root.resolve()
         repository = Repository.around(root)
         store = self._store(folder_key(repository.common if repository else root))
@@ -39,18 +39,19 @@ class Checkpoints:
             _close_killed(store)
         return Recording(root, repository, store, progress)
 
-    def compare(self, turns: Turns, *, path: str = "", stat: bool = False) -> tuple[list[str], str]:
+    def compare(
+        self, turns: Turns, *, path: str = ".", stat: bool = False
+    ) -> tuple[list[str], str]:
         """The paths that those turns changed in all, and the diff. `path` narrows both."""
         net = {
             name: change
             for name, change in self._net(turns, hidden=False).items()
-            if not path or path in (name, *parents(name))
+            if path in (".", name, *parents(name))
         }
         if not net:
             return [], ""
-        store = self._store(turns[-1].store)
+        store = self._store_of(turns)
         with _failing(), store.held():
-            self._gather(turns, store)
             before = store.put_tree({name: c.before for name, c in net.items() if c.before})
             after = store.put_tree({name: c.after for name, c in net.items() if c.after})
             command = ("diff-tree", "-r", "--stat" if stat else "-p", before, after)
@@ -69,16 +70,15 @@ class Checkpoints:
         old = {name: net[name].before for name in net if not os.path.isabs(name) and wanted(name)}
         files: dict[str, File | None] = dict.fromkeys(old)
         if versions := {name: version for name, version in old.items() if version}:
-            store = self._store(turns[-1].store)
+            store = self._store_of(turns)
             with _failing(), store.held():
-                self._gather(turns, store)
                 contents = store.read([version.blob for version in versions.values()])
                 for (name, version), data in zip(versions.items(), contents, strict=True):
                     files[name] = File(data, version.mode)
         return files
 
     def original(self, turns: Turns, path: str) -> bytes | None:
-        """A file as the first of those turns found it."""
+        """A file as it was before those turns changed it, or as it is if they did not."""
         files = self.originals(turns, lambda name: name == path)
         file = files[path] if files else File.read(self.root / path)
         return file.data if file else None
@@ -125,6 +125,11 @@ class Checkpoints:
     def _store(self, name: str) -> Store:
         return Store(self.config, name, self.session_id)
 
+    def _store_of(self, turns: Turns) -> Store:
+        """Turns can span stores: after a `git init`, a folder has a new one."""
+        names = [changes.store for changes in turns]
+        return Store(self.config, names[-1], self.session_id, also=names)
+
     def _stores(self) -> list[Store]:
         folders = self.config.home.joinpath(*FOLDER).glob(f"*/sessions/{self.session_id}")
         return [self._store(folder.parents[1].name) for folder in folders]
@@ -147,18 +152,6 @@ class Checkpoints:
                 change = turn.changes[path]
                 net[path] = Change(net.get(path, change).before, change.after)
         return {path: change for path, change in net.items() if change.before != change.after}
-
-    def _gather(self, turns: Turns, store: Store) -> None:
-        """After a `git init`, a folder has a new store. Copy in what earlier turns left behind."""
-        for changes in turns:
-            if changes.store != store.name:
-                versions = [
-                    v
-                    for c in self._net([changes], hidden=True).values()
-                    for v in (c.before, c.after)
-                ]
-                for data in self._store(changes.store).read([v.blob for v in versions if v]):
-                    store.put(data)
 
 
 def _close_killed(store: Store) -> None:

@@ -6,7 +6,7 @@ import stat
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 LINK_MODE = stat.S_IFLNK | 0o777
 
@@ -97,3 +97,20 @@ def parents(path: str) -> Iterator[str]:
 def behind_link(root: Path, path: str) -> bool:
     """Whether one of a path's folders is now a link, so that the path leads somewhere else."""
     return any(os.path.islink(os.path.join(root, folder)) for folder in parents(path))
+
+
+def is_folder(root: Path, path: str) -> bool:
+    """Whether a real folder is there, reached through no link."""
+    return (root / path).is_dir() and not behind_link(root, f"{path}/")
+
+
+@contextlib.contextmanager
+def lock(path: Path, how: Literal["shared", "alone", "alone or fail"]) -> Iterator[None]:
+    """A lock that ends with its process. `filelock` has no shared kind, and is slow to import."""
+    with open(path, "a") as file:
+        if sys.platform != "win32":
+            import fcntl
+
+            kind = fcntl.LOCK_SH if how == "shared" else fcntl.LOCK_EX
+            fcntl.flock(file, kind | fcntl.LOCK_NB if how == "alone or fail" else kind)
+        yield

@@ -58,6 +58,7 @@ class Ending:
         paths = self.turn.changes.keys()
         outside = set(filter(os.path.isabs, paths))
         doubtful = paths - outside - self.tracked
+        self.turn.hidden = outside | doubtful  # If git cannot tell, a secret must not show.
         self.turn.hidden = outside | ignored(doubtful, self.root, self.repository, self.store)
 
     def _compare_trees(self, before: Snapshot, after: Snapshot) -> tuple[set[str], set[str]]:
@@ -65,7 +66,8 @@ class Ending:
         folders: dict[str, set[str]] = {"A": set(), "D": set(), "M": set()}
         fields = []
         if before.tree != after.tree:
-            fields = split(self.store.text("diff-tree", "-rtz", before.tree, after.tree))
+            command = ("diff-tree", "-r", "-t", "-z", before.tree, after.tree)
+            fields = split(self.store.text(*command))
         for row, path in zip(fields[::2], fields[1::2], strict=True):
             old_mode, new_mode, old_blob, new_blob, letter = row[1:].split()
             if "040000" in (old_mode, new_mode):
@@ -123,8 +125,8 @@ class Ending:
             if not unseen and (folder in holding or self.authors.by_command(self.root / folder)):
                 self.turn.made[folder] = after.modes.get(folder, FOLDER_MODE)
         for folder in (old | before.folders) - after.folders - after.skipped:
-            path = self.root / folder
-            if (path.is_symlink() or not path.is_dir()) and self.authors.by_command(path):
+            gone = not disk.is_folder(self.root, folder)
+            if gone and self.authors.by_command(self.root / folder):
                 self.turn.removed[folder] = before.modes.get(folder, FOLDER_MODE)
 
     def _compare_heads(self, before: Snapshot, after: Snapshot) -> None:

@@ -15,7 +15,7 @@ from summonr.workspace.checkpoints.authorship import Authorship, Window
 from summonr.workspace.checkpoints.ending import UNSAVED, Ending, version_now
 from summonr.workspace.checkpoints.records import Kept, Snapshot, Turn
 from summonr.workspace.checkpoints.repository import Repository
-from summonr.workspace.checkpoints.snapshot import Progress, Scan, named, printable
+from summonr.workspace.checkpoints.snapshot import Progress, named, printable, take
 from summonr.workspace.checkpoints.store import Store
 
 # A turn's files in its session's folder. `OPEN` gives way to `ENDED`.
@@ -38,9 +38,8 @@ class Recording:
         self._before: Snapshot | None = None
         live[self.opened.turn] = self
         with _announcing(self._turn, progress), store.held():
-            self._before = Scan(root, repository, store, progress).take()
+            self._before = take(root, repository, store, progress)
             records.save(self._file.with_suffix(FOUND), self._before)
-        self._turn.began = time.time()
         with contextlib.suppress(OSError):
             records.save(self._file, self._turn)
         ended = threading.Event()
@@ -89,7 +88,7 @@ def conclude(
     known = set(turn.left)
     if before:
         with _announcing(turn, progress), store.held():
-            ending.compare(before, Scan(root, repository, store, progress).take())
+            ending.compare(before, take(root, repository, store, progress))
     with _announcing(turn, progress), store.held():
         ending.finish()
     if lost := turn.left.keys() - known - turn.changes.keys():

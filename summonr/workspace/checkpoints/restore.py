@@ -109,8 +109,9 @@ class Restore:
 
     def _remove_folder(self, folder: str) -> None:
         if not disk.behind_link(self.root, f"{folder}/"):
+            # A folder stays unless it is empty. `put_back` may have just emptied its cache.
             for path in (self.root / folder / "__pycache__", self.root / folder):
-                with contextlib.suppress(OSError):  # It stays unless it is empty.
+                with contextlib.suppress(OSError):
                     path.rmdir()
 
     def _make_folder(self, folder: str, mode: int) -> None:

@@ -45,7 +45,16 @@ class State(Struct):
     """The fingerprint of the user's index when `snapshot.tracked` was read from it."""
 
 
-class Scan:
+def take(root: Path, repository: Repository | None, store: Store, progress: Progress) -> Snapshot:
+    """Save the workspace as it is now, in a store that is held."""
+    home = Path(os.path.expanduser("~")).resolve()
+    if home.is_relative_to(root) or root == store.config.home.resolve():
+        raise WorkspaceError(f"{root} holds the whole home folder. Work in a project's folder.")
+    with disk.lock(store.folder / "lock", "alone"):  # A diff can be asked for during a turn.
+        return _Scan(root, repository, store, progress).take()
+
+
+class _Scan:
     """One pass over the workspace."""
 
     def __init__(
@@ -64,7 +73,6 @@ class Scan:
         self.snapshot = self.state.snapshot = Snapshot(last.tree, last.usual_mode, dict(last.modes))
 
     def take(self) -> Snapshot:
-        _refuse_wide(self.root)
         with ThreadPoolExecutor(1) as pool:
             differing = pool.submit(self._git, "diff-files", "--name-status", "-z")
             others = split(self._git("ls-files", "-z", "--others", "--directory"))
@@ -76,7 +84,7 @@ class Scan:
         stale |= self.snapshot.unsaved.keys() & changed.keys()
         self._note(files, stale)
         if files or stale or not self.snapshot.tree:
-            self._update_index(sorted(files), stale)
+            self._update_index(files, stale)
         self.store.pin(self.snapshot.tree)
         if self.state != self.old or not self.file.exists():
             records.save(self.file, self.state)
@@ -186,15 +194,11 @@ class Scan:
         files = self._statuses(differing.keys() - deleted) | missed
         gone = differing.keys() - files.keys()
         # git does not list a folder that has taken the place of a file.
-        folders = [f"{path}/" for path in gone if self._is_folder(path)]
-        self.snapshot.folders.update(
-            filter(self._is_folder, {folder for path in gone for folder in disk.parents(path)})
-        )
+        folders = [f"{path}/" for path in gone if disk.is_folder(self.root, path)]
+        emptied = {folder for path in gone for folder in disk.parents(path)}
+        self.snapshot.folders |= {path for path in emptied if disk.is_folder(self.root, path)}
         self.state.recent = self._fingerprints(recent)
         return files | self._new_files(folders), gone | missed.keys()
-
-    def _is_folder(self, path: str) -> bool:
-        return (self.root / path).is_dir() and not disk.behind_link(self.root, f"{path}/")
 
     def _fingerprints(self, files: Files) -> dict[str, str]:
         return {
@@ -238,17 +242,18 @@ class Scan:
         else:
             self.snapshot.modes[path] = mode
 
-    def _update_index(self, paths: list[str], stale: set[str]) -> None:
+    def _update_index(self, files: Files, stale: set[str]) -> None:
         last = self.store.folder / self.old.index
         self.state.index = self._copy_index(last if last.exists() else None)
         if stale:
             self._git("update-index", "--force-remove", "-z", "--stdin", stdin=joined(stale))
         batch = max(self.limit.checkpoint_batch_files, 1)
+        paths, size = sorted(files), sum(status.st_size for status in files.values())
         many = len(paths) > batch
         packing = ("-c", "core.bigFileThreshold=1") if many and self._packs_in_bulk() else ()
         add = (*packing, "update-index", "--add", "--remove", "--replace", "-z", "--stdin")
         for start in range(0, len(paths), batch):
-            if many:
+            if many or size > self.limit.checkpoint_file_bytes:
                 self.progress(f"Saving a checkpoint: {start:,} of {len(paths):,} files")
             self._git(*add, stdin=joined(paths[start : start + batch]))
         self.snapshot.tree = self._git("write-tree")
@@ -272,8 +277,3 @@ def named(paths: Iterable[str], most: int = 10) -> str:
 def printable(path: str) -> str:
     """A file name that is not UTF-8, made fit for JSON and terminals."""
     return os.fsencode(path).decode(errors="replace")
-
-
-def _refuse_wide(root: Path) -> None:
-    if Path.home().resolve().is_relative_to(root):
-        raise WorkspaceError(f"{root} holds the whole home folder. Work in a project's folder.")

@@ -10,15 +10,14 @@ import hashlib
 import os
 import shutil
 import stat
-import sys
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from summonr.config import Config
 from summonr.errors import WorkspaceError
-from summonr.workspace.checkpoints.disk import place
+from summonr.workspace.checkpoints.disk import lock, place
 from summonr.workspace.checkpoints.records import Version
 from summonr.workspace.git import git_bytes
 
@@ -52,17 +51,20 @@ def _framed(data: bytes, kind: str) -> bytes:
 class Store:
     """One session's view of a store. Objects are written here, which saves a process each."""
 
-    def __init__(self, config: Config, name: str, session: str) -> None:
+    def __init__(self, config: Config, name: str, session: str, also: Iterable[str] = ()) -> None:
+        """`also` names other stores whose objects this one can read."""
         self.config = config
         self.name = name
         self.path = config.home.joinpath(*FOLDER, name)
         self.folder = self.path / "sessions" / session
         self.refs = self.path / "refs" / "sessions" / session
+        self._also = os.pathsep.join(f"../{other}/objects" for other in set(also) - {name})
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
         """Make the store ready, and keep `discard` away from objects that have no ref yet."""
-        with self._lock(alone=False):
+        self.config.folder(*FOLDER)
+        with lock(self.path.with_suffix(".lock"), "shared"):
             if not (self.path / "HEAD").exists():
                 for folder in ("objects", "info"):
                     (self.path / folder).mkdir(parents=True, exist_ok=True)
@@ -72,21 +74,16 @@ class Store:
             self.refs.mkdir(parents=True, exist_ok=True)
             yield
 
-    @contextlib.contextmanager
-    def _lock(self, *, alone: bool) -> Iterator[None]:
-        with open(self.config.folder(*FOLDER) / f"{self.name}.lock", "a") as file:
-            if sys.platform != "win32":
-                import fcntl
-
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
-            yield
-
     def run(
         self, *args: str, root: Path | None = None, index: str = "none", **options: Any
     ) -> bytes:
         """Run git on the store, with `root` as its work tree."""
         env = {"GIT_DIR": str(self.path), "GIT_INDEX_FILE": str(self.folder / index)}
-        env |= {"GIT_WORK_TREE": str(root)} if root else {}
+        env |= (
+            {"GIT_WORK_TREE": str(root)}
+            if root
+            else {"GIT_ALTERNATE_OBJECT_DIRECTORIES": self._also}
+        )
         timeout = self.config.limit.checkpoint_git_secs
         return git_bytes(
             *args, cwd=root or self.path, env=env | _NO_USER_CONFIG, timeout=timeout, **options
@@ -147,7 +144,10 @@ class Store:
         for folder in (self.folder, self.refs):
             shutil.rmtree(folder, ignore_errors=True)
         # While another session takes a checkpoint, the space waits for the next discard.
-        with contextlib.suppress(BlockingIOError), self._lock(alone=True):
+        with (
+            contextlib.suppress(BlockingIOError),
+            lock(self.path.with_suffix(".lock"), "alone or fail"),
+        ):
             if any(self.folder.parent.iterdir()):
                 self.run("repack", "-a", "-d", "-q", "--window=0")
                 self.run("prune")
