@@ -1,64 +1,91 @@
 """`Endpoint`: a wire, a URL, a model and a credential, as frozen data."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal
-from urllib.parse import urlsplit
+from typing import Annotated, Any, Literal
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-from summonr.config import coerce
-from summonr.messages import Usage
+from summonr.config import Config, coerce
+from summonr.endpoint.auth.table import Auth
+from summonr.endpoint.http import is_loopback
+from summonr.endpoint.price import Price as Price
+from summonr.errors import ConfigError
 
 Wire = Literal["chat", "responses", "anthropic", "gemini", "claude-code", "decisions"]
-Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+Level = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
+Effort = Literal["none", Level]
 ThinkingOff = Literal[
-    "omit", "none", "disabled", "between_tools", "chat_template_kwargs", "unsupported"
+    "omit",
+    "none",
+    "disabled",
+    "between_tools",
+    "chat_template_kwargs",
+    "enable_thinking",
+    "unsupported",
 ]
+Tokens = Annotated[int, Meta(gt=0)]
+Secs = Annotated[float, Meta(gt=0)]
+
+# A key can sit in any header or query parameter, so only names with these endings count as open.
+_OPEN_NAMES = ("version", "beta", "title", "referer", "user-agent", "integration-id")
 
 
-class Price(Struct, frozen=True):
-    """Dollars per million tokens. Cache reads and writes cost `input` unless they are given."""
+class ModelRow(Struct, frozen=True):
+    """`[endpoint.NAME.models.ID]`: what replaces the endpoint's settings for one model."""
 
-    input: float
-    output: float
-    cached: float | None = None
-    cache_write: float | None = None
-
-    def of(self, usage: Usage) -> float:
-        cached = self.input if self.cached is None else self.cached
-        written = self.input if self.cache_write is None else self.cache_write
-        prompt = usage.input * self.input + usage.cached * cached + usage.cache_write * written
-        return (prompt + usage.output * self.output) / 1e6
+    wire: Wire | None = None
+    max_tokens: Tokens | None = None
+    context_window: Tokens | None = None
+    vision: bool | None = None
+    reasoning_levels: tuple[Level, ...] | None = None
+    thinking_off: ThinkingOff | None = None
+    keep_reasoning: bool | None = None
+    price: Price | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Endpoint:
     """Where a model is and how to speak to it. The fields are an `[endpoint.NAME]` table's keys."""
 
     name: str = ""
     base_url: str = ""
+    """On the `claude-code` wire, the program."""
     model: str = ""
     wire: Wire = "chat"
-    api_key: str | None = field(default=None, repr=False)
+    api_key: str | None = None
     env_keys: tuple[str, ...] = ()
-    headers: dict[str, str] = field(default_factory=dict, repr=False, hash=False)
+    """Variables that may hold the key, the first one first."""
+    auth: Auth | None = None
+    headers: dict[str, str] = field(default_factory=dict, hash=False)
     body: dict[str, Any] = field(default_factory=dict, hash=False)
     """Merged into every request, last."""
-    max_tokens: int | None = None
-    context_window: int | None = None
+    models_url: str | None = None
+    max_tokens: Tokens | None = None
+    """The output limit that requests carry."""
+    max_output: Tokens | None = None
+    """The highest `max_tokens` that the model takes."""
+    context_window: Tokens | None = None
     vision: bool = True
     effort: Effort | None = None
-    reasoning_levels: tuple[Effort, ...] | None = None
+    reasoning_levels: tuple[Level, ...] | None = None
     thinking_off: ThinkingOff | None = None
     keep_reasoning: bool | None = None
     """Send reasoning back on the chat wire. By default, when the server sent some with a call."""
     price: Price | None = None
     cache_ttl: Literal["5m", "1h"] | None = None
-    first_byte_timeout_secs: float | None = None
-    idle_timeout_secs: float | None = None
+    first_byte_timeout_secs: Secs | None = None
+    idle_timeout_secs: Secs | None = None
     fallback: tuple[str, ...] = ()
+    """Endpoints to try, by name, when retries cannot help."""
+    models: dict[str, ModelRow] = field(default_factory=dict, hash=False)
+    """Settings by model id. A `*` in an id stands for any text."""
 
     # What sets one provider apart from the next.
+    catalog: str | None = None
+    """The provider's id in the models.dev catalog."""
+    plan: bool = False
+    """A subscription pays for it, so the catalog's prices do not apply."""
     cache_key: bool = False
     """Send the session's id as `prompt_cache_key`."""
     session_header: str | None = None
@@ -70,14 +97,81 @@ class Endpoint:
     user_after_tool: bool = True
     """Whether a user message may follow a tool result directly."""
     max_tokens_key: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    effort_key: Literal["reasoning_effort", "reasoning.effort"] = "reasoning_effort"
+    """Where the chat wire puts the level."""
+    match_models: bool = True
+    """Whether a known model's id decides its levels. Off where the host translates them."""
+    host_levels: tuple[Level, ...] = ("low", "medium", "high")
+    """`reasoning_levels` for a model that summonr does not know."""
+    host_thinking_off: ThinkingOff = "omit"
+    """`thinking_off` for such a model."""
     start_command: str | None = None
     """What starts this local server."""
 
+    # Each value that was worked out for this model, after the one it replaced. `replace` carries
+    # this along, so that a copy with another model does not keep the first one's price.
+    _filled: Any = field(default=(), compare=False)
+
     def __post_init__(self) -> None:
+        filled = vars(self).pop("_filled", ())
         coerce(self)
+        vars(self)["_filled"] = filled
+        for key in ("base_url", "model"):
+            object.__setattr__(self, key, getattr(self, key).strip())
+        if problem := self._problem():
+            owner = f"Endpoint '{self.name}'" if self.name else "The endpoint"
+            raise ConfigError(f"{owner} {problem}")
+
+    @classmethod
+    def named(cls, name: str, config: Config | None = None) -> "Endpoint":
+        """A provider, a route or an `[endpoint.NAME]` table, with the user's settings."""
+        from summonr.endpoint.complete import complete
+        from summonr.endpoint.directory import Directory
+
+        config = config or Config.load()
+        return complete(Directory(config).endpoint(name), config)
+
+    @property
+    def host(self) -> str:
+        """The host and port, or the program."""
+        return urlsplit(self.base_url).netloc.rpartition("@")[2] or self.base_url
+
+    @property
+    def origin(self) -> str:
+        """Who can read the opaque parts of this endpoint's replies."""
+        return f"{self.wire} {self.host} {self.model}"
+
+    @property
+    def local(self) -> bool:
+        return is_loopback(self.base_url)
+
+    @property
+    def public_url(self) -> str:
+        """`base_url` without anything that may be a key, for showing and storing."""
+        return _public(self.base_url)
+
+    @property
+    def secrets(self) -> list[str]:
+        """Each value written into this endpoint that may be a key."""
+        url = urlsplit(self.base_url)
+        pairs = [*self.headers.items(), *parse_qsl(url.query)]
+        values = [value.rpartition(" ")[2] for name, value in pairs if not _is_open(name)]
+        login = unquote(url.password or url.username or "")
+        return [secret for secret in (self.api_key, login, *values) if secret]
+
+    def __repr__(self) -> str:
+        shown = {"name": self.name, "base_url": self.public_url, "model": self.model}
+        shown |= {"wire": self.wire, "effort": self.effort or ""}
+        return f"Endpoint({', '.join(f'{key}={v!r}' for key, v in shown.items() if v)})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self)} | {"api_key": None}
+        return {f.name: getattr(self, f.name) for f in fields(self)} | {
+            "api_key": None if self.api_key else self.api_key,
+            "base_url": self.public_url,
+            "models_url": self.models_url and _public(self.models_url),
+            "headers": {name: value for name, value in self.headers.items() if _is_open(name)},
+            "body": {key: value for key, value in self.body.items() if key != "api_key"},
+        }
 
     def __deepcopy__(self, memo: object) -> "Endpoint":
         return self
@@ -85,12 +179,40 @@ class Endpoint:
     def __copy__(self) -> "Endpoint":
         return self
 
-    @property
-    def origin(self) -> str:
-        """Who can read the opaque parts of this endpoint's replies."""
-        return f"{self.wire} {urlsplit(self.base_url).netloc.rpartition('@')[2]} {self.model}"
+    def _problem(self) -> str | None:
+        """What is wrong, without the value: that may hold a key."""
+        example = "such as http://127.0.0.1:8080/v1"
+        if not self.base_url:
+            return f"has no base_url. Give one, {example}, or use a built-in endpoint by name."
+        if self.wire != "claude-code" and not _is_url(self.base_url):
+            return f"has a base_url that is not an http or https URL. Give one {example}."
+        if self.models_url and not _is_url(self.models_url):
+            return f"has a models_url that is not an http or https URL. Give one {example}/models."
+        for name, value in self.headers.items():
+            is_name = name.isascii() and name.replace("-", "").replace("_", "").isalnum()
+            if not (is_name and value.isascii() and value.isprintable() and value == value.strip()):
+                return f"has a header, {name!r}, that HTTP cannot carry. Use one line of ASCII."
+        if not all(name.isidentifier() for name in self.env_keys):
+            return "has env_keys that are not variable names. Give names, with no $ and no key."
+        return None
 
-    @property
-    def local(self) -> bool:
-        host = urlsplit(self.base_url).hostname or ""
-        return host in ("localhost", "::1") or (host.startswith("127.") and host[-1].isdigit())
+
+def _is_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        has_place = url.port != 0 and bool(url.hostname)
+    except ValueError:
+        return False
+    return has_place and url.scheme in ("http", "https") and text.isprintable() and " " not in text
+
+
+def _is_open(name: str) -> bool:
+    return name.lower().endswith(_OPEN_NAMES)
+
+
+def _public(text: str) -> str:
+    url = urlsplit(text)
+    if not url.netloc:
+        return text
+    query = urlencode([pair for pair in parse_qsl(url.query) if _is_open(pair[0])])
+    return url._replace(netloc=url.netloc.rpartition("@")[2], query=query, fragment="").geturl()

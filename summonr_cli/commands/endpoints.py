@@ -1,0 +1,53 @@
+"""`summonr endpoints`."""
+
+import asyncio
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from summonr import Config
+from summonr.endpoint import browse
+from summonr_cli.output import Json, listing, note
+
+app = typer.Typer()
+
+
+@app.command()
+def endpoints(
+    everything: Annotated[bool, typer.Option("--all", help="Add those not set up.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Ask each for its models.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List the endpoints that are set up, or all of them when none is."""
+    config = Config.load()
+    rows = browse.statuses(config)
+    ready = [row for row in rows if row.set_up]
+    rows = asyncio.run(_ask(rows if everything or not ready else ready, check, config))
+    listing([_record(row) if as_json else _line(row) for row in rows], as_json)
+    if not ready:
+        note("None is set up yet. Run `summonr login NAME`.")
+
+
+async def _ask(rows: list[browse.Status], check: bool, config: Config) -> list[browse.Status]:
+    due = [row for row in rows if check or (row.group == "yours" and row.models is None)]
+    checking = asyncio.ensure_future(browse.check(due, config))
+    if check and (problem := await browse.refresh_catalog(config)):
+        note(problem)
+    checked = {row.name: row for row in await checking}
+    return [checked.get(row.name, row) for row in rows]
+
+
+def _record(row: browse.Status) -> dict[str, Any]:
+    return msgspec.structs.asdict(row) | {"state": row.state}
+
+
+def _line(row: browse.Status) -> dict[str, str]:
+    count = f"{row.models} model{'' if row.models == 1 else 's'}{' (stale)' if row.stale else ''}"
+    return {
+        "name": row.name,
+        "state": f"{row.failure} ({row.key})" if row.failure else row.state,
+        "models": "" if row.models is None else count,
+        "endpoint": f"{row.model} @ {row.url}" if row.model else row.url,
+        "note": row.detail,
+    }
