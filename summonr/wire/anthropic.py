@@ -65,6 +65,7 @@ class AnthropicReader(Reader):
     decoder = Decoder(_Event)
     cut_reasons = ("max_tokens", "model_context_window_exceeded")
     refusal_reasons = ("refusal",)
+    retry_reasons = ("schema_enforcement_failed",)
 
     def take(self, event: _Event) -> None:
         if content := event.delta or event.content_block:
@@ -120,7 +121,7 @@ class Anthropic(Codec):
         return "/messages"
 
     def headers(self, request: Request) -> dict[str, str]:
-        beta = {"anthropic-beta": _BINDING_BETA} if self.thinking.binding else {}
+        beta = {"anthropic-beta": _BINDING_BETA} if self.thinking.style == "bound" else {}
         return super().headers(request) | {"anthropic-version": _VERSION} | beta
 
     def declare(self, tools: list[ToolSpec]) -> list[Json]:
@@ -166,13 +167,14 @@ class Anthropic(Codec):
         if thinking.off in ("disabled", "between_tools"):
             return {"thinking": {"type": thinking.off}}
         fields: Json = {}
+        bound = thinking.style == "bound"
         if thinking.level and thinking.style != "budget":
             fields["output_config"] = {"effort": thinking.level}
         if thinking.budget:
             fields["thinking"] = {"type": "enabled", "budget_tokens": thinking.budget}
-        elif thinking.level or thinking.binding:
+        elif thinking.level or bound:
             fields["thinking"] = {"type": "adaptive", "display": "summarized"}
-        if thinking.binding:  # After compaction, stale blocks are then dropped and not refused.
+        if bound:  # After compaction, stale blocks are then dropped and not refused.
             fields["thinking"]["block_binding"] = {"prefix_mismatch_behavior": "drop_block"}
         return fields
 

@@ -59,10 +59,16 @@ class _Chunk(_Camel):
 
 class GeminiReader(Reader):
     decoder = Decoder(_Chunk)
-    cut_reasons = ("MAX_TOKENS",)
+    cut_reasons = ("MAX_TOKENS", "CONTINUATION")
     refusal_reasons = (
         *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"),
-        *("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT"),
+        *(
+            "IMAGE_SAFETY",
+            "IMAGE_PROHIBITED_CONTENT",
+            "ESCALATION",
+            "PUP_LIMITED_DISABLED",
+            "MODEL_ARMOR",
+        ),
     )
     retry_reasons = (
         "MALFORMED_FUNCTION_CALL",
@@ -79,6 +85,8 @@ class GeminiReader(Reader):
         for candidate in (event.candidates or ())[:1]:
             for part in (candidate.content and candidate.content.parts) or ():
                 self._part(part)
+            if candidate.finish_reason == "MISSING_THOUGHT_SIGNATURE":
+                raise Failure("signature", candidate.finish_reason)
             if candidate.finish_reason:
                 self.finish, self.ended = candidate.finish_reason, True
                 self.explanation = candidate.finish_message or ""

@@ -65,7 +65,7 @@ class _Event(Shape):
 
 class ResponsesReader(Reader):
     decoder = Decoder(_Event)
-    cut_reasons = ("max_output_tokens", "incomplete")
+    cut_reasons = ("incomplete",)
     refusal_reasons = ("content_filter",)
 
     def take(self, event: _Event) -> None:
@@ -121,7 +121,8 @@ class ResponsesReader(Reader):
         if not self.blocks:
             for index, item in enumerate(response.output or ()):
                 self._item(item, index)
-        self.finish = (response.incomplete_details or {}).get("reason") or status
+        reason = (response.incomplete_details or {}).get("reason", "")
+        self.finish = reason if reason in self.refusal_reasons else status
         self.ended = True
 
 
