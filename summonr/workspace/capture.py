@@ -1,0 +1,84 @@
+"""Keeping and cutting long output without laying half a secret bare."""
+
+import os
+import threading
+from collections.abc import Callable
+
+Redact = Callable[[str], str]
+
+MARGIN = 8192
+"""Bytes looked at beyond a cut, to recognise a secret that lies across it."""
+
+
+def excerpt(data: bytes, start: int, end: int, redact: Redact) -> str:
+    """`data[start:end]` as redacted text, less any secret or character that an edge splits."""
+
+    def text(first: int, last: int) -> str:
+        return redact(data[max(first, 0) : last].decode(errors="replace"))
+
+    inner = text(start, end)
+    first, last = 0, len(inner)
+    # What reads differently with more context around it is part of something larger.
+    if start > 0 and not (wider := text(start - MARGIN, end)).endswith(inner):
+        first = last - len(os.path.commonprefix([inner[::-1], wider[::-1]]))
+    if end < len(data) and not (wider := text(start, end + MARGIN)).startswith(inner):
+        last = len(os.path.commonprefix([inner, wider]))
+    return inner[first:last]
+
+
+class Capture:
+    """The head and tail of a stream, `keep` bytes in all. One thread adds while another reads."""
+
+    def __init__(self, keep: int) -> None:
+        self._keep = keep
+        self._room = keep // 2 + 2 * MARGIN
+        self._head, self._tail = bytearray(), bytearray()
+        self._before = b""  # The end of what was taken, where a secret may have begun.
+        self._lock = threading.Lock()
+        self.total = 0
+
+    def add(self, data: bytes) -> None:
+        with self._lock:
+            self.total += len(data)
+            free = self._room - len(self._head)
+            self._head += data[:free]
+            self._tail += data[free:]
+            if len(self._tail) > 2 * self._room:
+                del self._tail[: -self._room]
+
+    def text(self, redact: Redact, *, unfinished: bool = False) -> str:
+        """What has come. While it is `unfinished` its last line, which may end in half a secret,
+        is left out."""
+        with self._lock:
+            data, total = b"".join([self._head, self._tail]), self.total
+        end = _settled(data) if unfinished else len(data)
+        return self._ends(self._before, data, total, end, redact)
+
+    def take(self, redact: Redact, *, unfinished: bool = False) -> tuple[str, bool]:
+        """`text`, which is then forgotten, and whether it was cut."""
+        with self._lock:
+            data, total = b"".join([self._head, self._tail]), self.total
+            end = _settled(data) if unfinished else len(data)
+            self._head, self._tail = bytearray(data[end:]), bytearray()
+            self.total = len(self._head)
+            before, self._before = self._before, (self._before + data[:end])[-MARGIN:]
+        return self._ends(before, data, total, end, redact), total - len(data[end:]) > self._keep
+
+    def _ends(self, before: bytes, data: bytes, total: int, end: int, redact: Redact) -> str:
+        total -= len(data) - end
+        data, start, end = before + data, len(before), len(before) + end
+        if total <= self._keep:
+            return excerpt(data, start, end, redact)
+        half = self._keep // 2
+        # Cut at a line's end where that loses little.
+        head = data.rfind(b"\n", start + half // 2, start + half) + 1 or start + half
+        tail = data.find(b"\n", end - half, end - half // 2) + 1 or end - half
+        first = excerpt(data, start, head, redact).removesuffix("\n")
+        note = f"[... {total - (head - start) - (end - tail):,} bytes cut ...]"
+        return f"{first}\n{note}\n{excerpt(data, tail, end, redact)}"
+
+
+def _settled(data: bytes) -> int:
+    """Where the last whole line ends; a carriage return counts, for progress bars."""
+    end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+    return max(end, len(data) - MARGIN)
