@@ -39,5 +39,5 @@ def interop(session):
 @nox.session
 def catalog(session):
     """Regenerate the built-in snapshot of the model catalog."""
-    session.install("-e", ".")
+    session.install("-e", ".", "genai-prices")
     session.run("python", "scripts/catalog.py", *session.posargs)

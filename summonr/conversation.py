@@ -36,11 +36,11 @@ def open_site(
         return {*provider_keys(config), *(name for seat in seats for name in seat.env_keys)}
 
     def secrets() -> list[str]:
-        own = (key for s in seats for key in (s.api_key, *map(os.environ.get, s.env_keys)))
+        own = (key for s in seats for key in (*s.secrets, *map(os.environ.get, s.env_keys)))
         return [*stored_secrets(config), *filter(None, own)]
 
-    shell = Shell(root, config, policy, session_id=session_id, withheld=withheld)
     redactor = Redactor(root, config, secrets)
+    shell = Shell(root, config, policy, session_id=session_id, withheld=withheld, redactor=redactor)
     return Site(root, config, policy, redactor, shell, Checkpoints(root, config, session_id))
 
 

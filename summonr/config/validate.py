@@ -63,7 +63,7 @@ def coerce(instance: Any) -> None:
     kind: type = type(instance)
     hints = _fields(kind)
     for field in dataclasses.fields(instance):
-        if field.init and (value := getattr(instance, field.name)) is not field.default:
+        if field.name in hints and (value := getattr(instance, field.name)) is not field.default:
             name = f"{kind.__name__}.{field.name}"
             object.__setattr__(instance, field.name, expect(name, value, hints[field.name]))
 
