@@ -104,15 +104,15 @@ def add_newer(models: dict[str, Model], priced: list[Any], prefix: str) -> None:
     spelling = {id.lower(): id for id in models}
     for info in priced:
         lower = info.id.lower()
-        price = dearest_price(info)
-        if price and (id := spelling.get(lower)):
+        is_wanted = lower.startswith(prefix) and not NOT_FOR_CODING.search(lower)
+        if not (price := dearest_price(info)):
+            continue
+        if id := spelling.get(lower):
             models[id] = msgspec.structs.replace(models[id], price=price)
-        elif price and info.context_window and not info.deprecated:
-            if lower.startswith(prefix) and not NOT_FOR_CODING.search(lower):
-                id = lower if prefix == "glm-" else info.id
-                models[id] = Model(
-                    name=info.name, window=info.context_window, reasoning=reasons(info), price=price
-                )
+        elif is_wanted and info.context_window and not info.deprecated:
+            models[lower if prefix == "glm-" else info.id] = Model(
+                name=info.name, window=info.context_window, reasoning=reasons(info), price=price
+            )
 
 
 def reasons(info: Any) -> bool | None:

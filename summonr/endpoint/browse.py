@@ -87,7 +87,7 @@ def providers(config: Config) -> list[Provider]:
     survey = _Survey(config)
     directory, rows = survey.directory, {row.name: row for row in survey.statuses()}
     found = []
-    for name in directory.providers():
+    for name in dict.fromkeys(map(directory.provider, directory.routes())):
         route = directory.route(name)
         routes = tuple(rows[each] for each in directory.routes() if rows[each].provider == name)
         found.append(Provider(name, rows[route.name if route else name], routes))

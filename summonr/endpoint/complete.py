@@ -17,7 +17,7 @@ from summonr.endpoint.price import Price
 Values = dict[str, Any]
 _DEFAULTS = {field.name: field.default for field in fields(Endpoint)}
 _HOST_HABITS = (
-    *("catalog", "plan", "cache_key", "session_header", "cache_marks", "short_call_ids"),
+    *("catalog", "plan", "cache_key", "session_header", "cache_marks"),
     *("user_after_tool", "max_tokens_key", "effort_key", "match_models", "host_levels"),
     *("host_thinking_off", "keep_reasoning", "cache_ttl", "start_command"),
 )
@@ -65,8 +65,10 @@ def _beneath(values: Values, more: Values) -> Values:
 def _habits(endpoint: Endpoint) -> Values:
     """A built-in host behaves the same under any name. Its keys are not among its habits."""
     preset = presets.serving(endpoint.base_url)
-    if preset is None or preset.name == endpoint.name:
+    if preset is None:
         return {}
+    if (endpoint.name, endpoint.catalog) == (preset.name, preset.table.get("catalog")):
+        return {}  # It was built from this preset, and its table may have switched a habit off.
     return {key: preset.table.get(key) for key in _HOST_HABITS}
 
 

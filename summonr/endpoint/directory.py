@@ -15,7 +15,7 @@ from summonr.endpoint.presets import Access, Preset, Region
 from summonr.errors import ConfigError
 
 Table = dict[str, Any]
-_OF_ONE_HOST = ("env_keys", "auth", "headers", "models_url")
+_OF_ONE_HOST = ("api_key", "env_keys", "auth", "headers", "models_url")
 
 
 class RouteChoice(Struct, frozen=True):
@@ -118,7 +118,7 @@ class Directory:
         shared = self.config.endpoint.get(provider, {}) if provider != name else {}
         table = _overlay(preset.table, shared)
         if _moves(own, preset):
-            table = {k: v for k, v in table.items() if k not in (*_OF_ONE_HOST, "api_key")}
+            table = {k: v for k, v in table.items() if not (v and k in _OF_ONE_HOST)}
         return _overlay(table, own)
 
     def _check_table(self, name: str) -> None:

@@ -19,27 +19,28 @@ class Thinking(Struct, frozen=True):
 
     style: str
     """Chat and Responses: `reasoning_effort` or `reasoning.effort`. Anthropic: `adaptive`,
-    `bound` (adaptive, with blocks tied to the history before them), `budget`, or `effort` (a
-    budget together with the level). Gemini: `level` or `budget`."""
+    `budget`, or `effort` for a budget together with the level. Gemini: `level` or `budget`."""
     level: Level | None = None
     off: ThinkingOff | None = None
     """How to turn thinking off. Never `omit` or `unsupported`, which are settled here."""
     budget: int | None = None
+    binding: bool = False
+    """The model ties thinking blocks to the history before them, and can drop stale ones."""
 
 
 def thinking(endpoint: Endpoint) -> Thinking:
     """The endpoint's effort as the nearest thing that its model accepts."""
     levels, off = _accepted(endpoint)
-    style = _style(endpoint)
+    style, binding = _style(endpoint), _row(endpoint).binding
     if endpoint.effort == "none" and off not in ("omit", "unsupported"):
         is_zero = endpoint.wire == "gemini" and style == "budget"
-        return Thinking(style, off=off, budget=0 if is_zero else None)
+        return Thinking(style, off=off, budget=0 if is_zero else None, binding=binding)
     if not (endpoint.effort and levels) or (endpoint.effort, off) == ("none", "omit"):
-        return Thinking(style)
+        return Thinking(style, binding=binding)
     wanted = 0 if endpoint.effort == "none" else _ORDER.index(endpoint.effort)
     level = min(levels, key=lambda level: abs(_ORDER.index(level) - wanted))
     budget = _BUDGETS[endpoint.wire][level] if style in ("budget", "effort") else None
-    return Thinking(style, level, budget=budget)
+    return Thinking(style, level, budget=budget, binding=binding)
 
 
 def effort_levels(endpoint: Endpoint) -> tuple[Effort, ...]:

@@ -27,6 +27,8 @@ ThinkingOff = Literal[
 Tokens = Annotated[int, Meta(gt=0)]
 Secs = Annotated[float, Meta(gt=0)]
 
+# Vendors' docs show the whole URL of a request, and people paste that.
+_REQUEST_PATHS = {"chat": "/chat/completions", "responses": "/responses", "anthropic": "/messages"}
 # A key can sit in any header or query parameter, so only names with these endings count as open.
 _OPEN_NAMES = ("version", "beta", "title", "referer", "user-agent", "integration-id")
 
@@ -44,7 +46,7 @@ class ModelRow(Struct, frozen=True):
     price: Price | None = None
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Endpoint:
     """Where a model is and how to speak to it. The fields are an `[endpoint.NAME]` table's keys."""
 
@@ -57,8 +59,8 @@ class Endpoint:
     env_keys: tuple[str, ...] = ()
     """Variables that may hold the key, the first one first."""
     auth: Auth | None = None
-    headers: dict[str, str] = field(default_factory=dict, hash=False)
-    body: dict[str, Any] = field(default_factory=dict, hash=False)
+    headers: dict[str, str] = field(default_factory=dict)
+    body: dict[str, Any] = field(default_factory=dict)
     """Merged into every request, last."""
     models_url: str | None = None
     max_tokens: Tokens | None = None
@@ -78,7 +80,7 @@ class Endpoint:
     idle_timeout_secs: Secs | None = None
     fallback: tuple[str, ...] = ()
     """Endpoints to try, by name, when retries cannot help."""
-    models: dict[str, ModelRow] = field(default_factory=dict, hash=False)
+    models: dict[str, ModelRow] = field(default_factory=dict)
     """Settings by model id. A `*` in an id stands for any text."""
 
     # What sets one provider apart from the next.
@@ -92,8 +94,6 @@ class Endpoint:
     """Send the session's id in this header."""
     cache_marks: bool = False
     """Mark `cache_control` breakpoints on the chat wire."""
-    short_call_ids: bool = False
-    """Call ids must be nine letters and digits."""
     user_after_tool: bool = True
     """Whether a user message may follow a tool result directly."""
     max_tokens_key: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
@@ -110,14 +110,14 @@ class Endpoint:
 
     # Each value that was worked out for this model, after the one it replaced. `replace` carries
     # this along, so that a copy with another model does not keep the first one's price.
-    _filled: Any = field(default=(), compare=False)
+    _filled: Any = ()
 
     def __post_init__(self) -> None:
         filled = vars(self).pop("_filled", ())
         coerce(self)
         vars(self)["_filled"] = filled
-        for key in ("base_url", "model"):
-            object.__setattr__(self, key, getattr(self, key).strip())
+        url = self.base_url.strip().rstrip("/").removesuffix(_REQUEST_PATHS.get(self.wire, ""))
+        vars(self).update(base_url=url, model=self.model.strip())
         if problem := self._problem():
             owner = f"Endpoint '{self.name}'" if self.name else "The endpoint"
             raise ConfigError(f"{owner} {problem}")
@@ -164,8 +164,16 @@ class Endpoint:
         shown |= {"wire": self.wire, "effort": self.effort or ""}
         return f"Endpoint({', '.join(f'{key}={v!r}' for key, v in shown.items() if v)})"
 
+    # The generated versions of these two take a millisecond to compile, at every start.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Endpoint) and self._settings() == other._settings()
+
+    def __hash__(self) -> int:
+        return hash((self.base_url, self.model))
+
     def __getstate__(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self)} | {
+        return self._settings() | {
+            "_filled": self._filled,
             "api_key": None if self.api_key else self.api_key,
             "base_url": self.public_url,
             "models_url": self.models_url and _public(self.models_url),
@@ -178,6 +186,9 @@ class Endpoint:
 
     def __copy__(self) -> "Endpoint":
         return self
+
+    def _settings(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "_filled"}
 
     def _problem(self) -> str | None:
         """What is wrong, without the value: that may hold a key."""
@@ -200,10 +211,10 @@ class Endpoint:
 def _is_url(text: str) -> bool:
     try:
         url = urlsplit(text)
-        has_place = url.port != 0 and bool(url.hostname)
+        host, _ = url.hostname, url.port  # Reading the port checks it.
     except ValueError:
         return False
-    return has_place and url.scheme in ("http", "https") and text.isprintable() and " " not in text
+    return bool(host) and url.scheme in ("http", "https") and text.isprintable() and " " not in text
 
 
 def _is_open(name: str) -> bool:

@@ -12,7 +12,7 @@ _LMHX: Levels = (*_LMH, "xhigh")
 _TO_MAX: Levels = (*_LMHX, "max")
 _LOWEST: ThinkingOff = "unsupported"
 _VENDORS = {"claude": "anthropic", "gpt": "openai", "o3": "openai", "gemini": "google"}
-_VENDORS |= {"grok": "xai"}
+_VENDORS |= {"grok": "xai", "glm": "zai"}
 
 
 class Family(Struct, frozen=True):
@@ -22,13 +22,14 @@ class Family(Struct, frozen=True):
     off: ThinkingOff
     style: str | None = None
     """How its vendor's own wire takes a level."""
+    binding: bool = False
 
 
 # The first match wins.
 _FAMILIES = (
-    Family("claude-opus-5-5 claude-fable-5-1", _TO_MAX, _LOWEST, "bound"),
-    Family("claude-sonnet-5-5", _TO_MAX, "between_tools", "bound"),
-    Family("claude-haiku-5-5", _TO_MAX, "disabled", "bound"),
+    Family("claude-opus-5-5 claude-fable-5-1", _TO_MAX, _LOWEST, "adaptive", binding=True),
+    Family("claude-sonnet-5-5", _TO_MAX, "between_tools", "adaptive", binding=True),
+    Family("claude-haiku-5-5", _TO_MAX, "disabled", "adaptive", binding=True),
     Family("claude-fable-5 claude-mythos-5", _TO_MAX, _LOWEST, "adaptive"),
     Family("claude-opus-5-6 claude-sonnet-5-6", _TO_MAX, _LOWEST, "adaptive"),
     Family("claude-mythos-preview", (*_LMH, "max"), _LOWEST, "adaptive"),

@@ -1,24 +1,20 @@
 """`summonr endpoints`."""
 
 import asyncio
-from typing import Annotated, Any
+from typing import Any
 
+import click
 import msgspec
-import typer
 
 from summonr import Config
 from summonr.endpoint import browse
-from summonr_cli.output import Json, listing, note
+from summonr_cli.output import json_option, listing, note
 
-app = typer.Typer()
-
-
-@app.command()
-def endpoints(
-    everything: Annotated[bool, typer.Option("--all", help="Add those not set up.")] = False,
-    check: Annotated[bool, typer.Option("--check", help="Ask each for its models.")] = False,
-    as_json: Json = False,
-) -> None:
+@click.command()
+@click.option("--all", "everything", is_flag=True, help="Add those that are not set up.")
+@click.option("--check", is_flag=True, help="Ask each one for its models.")
+@json_option
+def endpoints(everything: bool, check: bool, as_json: bool) -> None:
     """List the endpoints that are set up, or all of them when none is."""
     config = Config.load()
     rows = browse.statuses(config)
