@@ -68,7 +68,8 @@ def main():
     with open(sys.argv[sys.argv.index("--system-prompt-file") + 1]) as file:
         log(argv=sys.argv[1:], system=file.read(), cwd=os.getcwd(), env=dict(os.environ))
     if os.environ.get("CLAUDE_FORGETS") and any(a.startswith("--resume") for a in sys.argv):
-        return send("result", is_error=True, errors=["No conversation found"])
+        send("result", is_error=True, errors=["No conversation found"])
+        sys.exit(1)
     receive("control_request")
     send("control_response", response={"response": {"models": [{"value": "opus"}]}})
     plan = json.loads(receive("user")["message"]["content"][-1]["text"])
@@ -83,7 +84,8 @@ def main():
             case {"print": line}:
                 print(line, flush=True)
             case {"fail": text, "status": status}:
-                return send("result", is_error=True, result=text, api_error_status=status)
+                send("result", is_error=True, result=text, api_error_status=status)
+                sys.exit(1)
             case {"crash": text}:
                 sys.exit(text)
             case {"hang": _}:
