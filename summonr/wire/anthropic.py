@@ -121,7 +121,7 @@ class Anthropic(Codec):
         return "/messages"
 
     def headers(self, request: Request) -> dict[str, str]:
-        beta = {"anthropic-beta": _BINDING_BETA} if self.thinking.style == "bound" else {}
+        beta = {"anthropic-beta": _BINDING_BETA} if self.thinking.binding else {}
         return super().headers(request) | {"anthropic-version": _VERSION} | beta
 
     def declare(self, tools: list[ToolSpec]) -> list[Json]:
@@ -167,14 +167,13 @@ class Anthropic(Codec):
         if thinking.off in ("disabled", "between_tools"):
             return {"thinking": {"type": thinking.off}}
         fields: Json = {}
-        bound = thinking.style == "bound"
         if thinking.level and thinking.style != "budget":
             fields["output_config"] = {"effort": thinking.level}
         if thinking.budget:
             fields["thinking"] = {"type": "enabled", "budget_tokens": thinking.budget}
-        elif thinking.level or bound:
+        elif thinking.level or thinking.binding:
             fields["thinking"] = {"type": "adaptive", "display": "summarized"}
-        if bound:  # After compaction, stale blocks are then dropped and not refused.
+        if thinking.binding:  # After compaction, stale blocks are then dropped and not refused.
             fields["thinking"]["block_binding"] = {"prefix_mismatch_behavior": "drop_block"}
         return fields
 

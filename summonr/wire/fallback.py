@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from summonr.config import Config
-from summonr.endpoint import Endpoint, choose
+from summonr.endpoint import Endpoint, choose_role
 from summonr.errors import AuthError, ConfigError, ProviderError
 from summonr.events import Notice, Retrying
 from summonr.messages import Reply, Request
@@ -37,7 +37,7 @@ class WithFallback:
     def _move_on(self, cause: Exception, emit: Emit) -> bool:
         for name in self._names:
             try:
-                endpoint = choose(name, self._config).endpoint
+                endpoint = choose_role(name, self._config)
                 self._models.append(self._connect(endpoint, self._config))
             except (AuthError, ConfigError) as error:
                 emit(Notice(f"Skipped the fallback {name}: {error}", "warning"))

@@ -103,6 +103,9 @@ def classify(
 ) -> Failure:
     """The failure that an error response, or an error event inside a 200, stands for."""
     text, headers = body.decode(errors="replace"), headers or {}
+    if text.lstrip().startswith("<"):  # A gateway's page: its markup would match too much.
+        title = re.search(r"<title>([^<]*)", text, re.I)
+        text = title[1] if title else re.sub(r"<[^<>]*>", " ", text)
     if status and 300 <= status < 400:
         target = headers.get("location", "").partition("?")[0]
         advice = "A key is never sent across a redirect. If you trust that address, set base_url."
@@ -135,9 +138,8 @@ def _kind(text: str, status: int | None) -> Kind:
 def _message(text: str) -> str:
     try:
         return _words(msgspec.json.decode(text)) or text
-    except msgspec.DecodeError:
-        title = re.search(r"<title>([^<]*)", text, re.I)
-        return title[1] if title else text
+    except (msgspec.DecodeError, RecursionError):
+        return text
 
 
 def _words(value: Any) -> str:

@@ -50,13 +50,15 @@ class HttpModel:
         self.config = config
         self.origin = endpoint.origin
         self.transport = Transport(endpoint, config)
-        self._codec: Codec | None = None
+        self._codecs: dict[tuple[str, bool], Codec] = {}
 
-    def codec(self, subscription: bool) -> Codec:
-        if self._codec is None or self._codec.subscription != subscription:
+    def codec(self, request: Request, key: Credential) -> Codec:
+        """One for each conversation, so that a child agent does not evict its parent's history."""
+        slot = request.cache_key, key.subscription
+        if slot not in self._codecs:
             build = _codec_class(self.endpoint.wire)
-            self._codec = build(self.endpoint, self.config, subscription=subscription)
-        return self._codec
+            self._codecs[slot] = build(self.endpoint, self.config, subscription=key.subscription)
+        return self._codecs[slot]
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
         key = await credential(self.endpoint, self.config)
@@ -66,7 +68,7 @@ class HttpModel:
             raise failure.error(self.endpoint) from None
 
     async def aclose(self) -> None:
-        self._codec = None
+        self._codecs.clear()
         await self.transport.aclose()
 
 
@@ -81,7 +83,7 @@ class _Exchange:
         self._emit = emit
         self._key = key
         self._mended: set[str] = set()
-        self._billed = Usage()
+        self._billed: list[Usage] = []
 
     async def run(self) -> Reply:
         try:
@@ -162,7 +164,7 @@ class _Exchange:
             return self._key != old
         if failure.kind not in ("media", "signature"):
             return False
-        codec = self._model.codec(self._key.subscription)
+        codec = self._model.codec(self._request, self._key)
         changed = codec.leave_out(self._request, images=failure.kind == "media")
         if not changed:  # The wording misled: judge by the status alone.
             failure.passing = (failure.status or 0) >= 500
@@ -172,7 +174,7 @@ class _Exchange:
         return changed
 
     async def _send(self) -> Reply:
-        codec = self._model.codec(self._key.subscription)
+        codec = self._model.codec(self._request, self._key)
         body = codec.encode(self._request, self._emit)
         prompt_bytes = codec.prompt_bytes
         reader = codec.reader(self._emit)
@@ -180,7 +182,7 @@ class _Exchange:
             await self._model.transport.post(self._url(codec), self._headers(codec), body, reader)
             message = Message("assistant", reader.parts(), self._model.origin)
         except Failure:
-            self._billed += reader.usage or Usage()  # A discarded reply is still paid for.
+            self._billed.append(reader.usage or Usage())  # A discarded reply is still paid for.
             raise
         usage = reader.usage
         if not (usage and usage.total):
@@ -188,7 +190,7 @@ class _Exchange:
             usage = Usage(prompt_bytes // each, output=size(message) // each, estimated=True)
         self._notice_call_as_text(message)
         price = self._endpoint.price
-        cost = price.of(usage) + price.of(self._billed) if price else None
+        cost = sum(map(price.of, (usage, *self._billed))) if price else None
         return Reply(message, usage, reader.cut, cost)
 
     def _url(self, codec: Codec) -> str:

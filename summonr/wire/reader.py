@@ -71,27 +71,24 @@ class Reader(ABC):
         """Act on one event, decoded by `decoder`."""
 
     def feed(self, chunk: bytes) -> None:
-        for data in self._splitter.feed(chunk):
-            try:
-                event = self.decoder.decode(data)
-            except (msgspec.DecodeError, UnicodeDecodeError):
-                self._take_odd(data.strip())
-            else:
-                self.take(event)
+        try:
+            for data in self._splitter.feed(chunk):
+                try:
+                    event = self.decoder.decode(data)
+                except (msgspec.DecodeError, UnicodeDecodeError):
+                    self._take_odd(data.strip())
+                else:
+                    self.take(event)
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            raise Failure("cut", f"an event could not be read ({error})") from None
 
     def _take_odd(self, data: bytes) -> None:
         if data == b"[DONE]":
             self.ended = True
-        elif not data.startswith(b"{"):
-            self._splitter.stray += data
+        elif data.startswith(b"{"):  # Unlike msgspec, `json` takes half a surrogate pair.
+            self.take(msgspec.convert(json.loads(data.decode(errors="replace")), self.decoder.type))
         else:
-            try:  # Unlike msgspec, the standard parser takes half a surrogate pair.
-                event = msgspec.convert(
-                    json.loads(data.decode(errors="replace")), self.decoder.type
-                )
-            except ValueError as error:
-                raise Failure("cut", f"an event could not be read ({error})") from None
-            self.take(event)
+            self._splitter.stray += data
 
     def block(self, key: Hashable, kind: type[Text | Reasoning | ToolCall]) -> Block:
         return self.blocks.get((kind, key)) or self.blocks.setdefault((kind, key), Block(kind))

@@ -19,7 +19,7 @@ class _Item(Shape):
     id: str | None = None
     call_id: str | None = None
     name: str | None = None
-    arguments: Any = None
+    arguments: str | None = None
     phase: str | None = None
     content: list[Json] | None = None
     summary: list[Json] | None = None

@@ -4,7 +4,6 @@ import asyncio
 import base64
 import contextlib
 import functools
-import ssl
 import urllib.request
 from collections.abc import AsyncGenerator
 from typing import cast
@@ -13,6 +12,7 @@ import httpx2
 
 from summonr.config import Config
 from summonr.endpoint import Endpoint
+from summonr.endpoint.http import tls_context
 from summonr.errors import ConfigError
 from summonr.runtime import breathe
 from summonr.wire.faults import Failure, classify
@@ -90,14 +90,10 @@ class Transport:
     def _open(self, url: httpx2.URL) -> httpx2.AsyncHTTPTransport:
         try:
             return httpx2.AsyncHTTPTransport(
-                verify=_tls(url.scheme == "https"),
+                verify=tls_context(str(url)),
                 proxy=None if self._local else _proxy(url),
                 limits=httpx2.Limits(keepalive_expiry=self._limit.keep_alive_secs),
             )
-        except OSError as error:
-            raise ConfigError(
-                f"Cannot load certificates: {error}. Check SSL_CERT_FILE and SSL_CERT_DIR."
-            ) from None
         except (ImportError, ValueError, httpx2.InvalidURL):
             raise ConfigError(
                 "Cannot use the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY. Give an http:// "
@@ -163,12 +159,6 @@ def _silence(secs: float, key: str) -> Failure:
 
 def _broken(error: Exception) -> Failure:
     return Failure("cut", str(error) or "the connection was lost")
-
-
-@functools.cache
-def _tls(needed: bool) -> ssl.SSLContext:
-    """Certificates take tens of milliseconds to load: once, and never for plain HTTP."""
-    return httpx2.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def _proxy(url: httpx2.URL) -> str | None:

@@ -234,6 +234,12 @@ def test_poison_content_is_not_sent(wire):
     assert "half ?" in request.last and "left out" in request.last
 
 
+def test_a_gateways_error_page_costs_no_image():
+    with ScriptedModel([fail(502, b"<html><img src='/images/sad.png'>"), "A"]) as model:
+        ask(model.endpoint, [Message.user("Look", PNG)])
+    assert model.requests[0].data == model.requests[1].data
+
+
 def test_poison_content_refused_media_becomes_a_note(wire):
     events = []
     with ScriptedModel([fail(400, "Could not process image"), "A", "B"], wire=wire) as model:

@@ -170,6 +170,11 @@ def test_unfinished_reply_is_discarded_and_retried(wire, how):
     assert [event.type for event in events] == ["text", "retrying", "text"]
 
 
+@pytest.mark.parametrize("content", [5, [{"thinking": "words"}], [{"text": 5}]])
+def test_event_of_an_unknown_shape_is_retried(content):
+    assert answer(chat(delta(content=content)), "Good").message.text == "Good"
+
+
 def test_cut_stream_gives_none_of_its_calls():
     got = answer(raw(sse(delta(content="Hm"), piece('{"a":1}', "add", id="a"))), "Good")
     assert not got.message.calls
