@@ -16,8 +16,8 @@ from summonr.session.context import cleared, clip, weight
 from summonr.session.records import Cleared, Noted, Summarised
 
 if TYPE_CHECKING:
+    from summonr.conversation import Conversation
     from summonr.endpoint import Endpoint
-    from summonr.loop import Conversation
 
 _SUMMARISER = Prefix(
     "You summarise a coding agent's conversation, so that it can carry on with your summary in "
@@ -128,16 +128,16 @@ class _Compaction:
         spare = self._spare()
         old, _ = self.view.split(spare)
         freed = _clearable(old)
-        if freed < self._excess(self.limit.clear_share):
-            if self._summarisable(old) - freed >= worthwhile:
-                await self._summarise(spare)
+        enough = freed >= self._excess(self.limit.clear_share)
+        if not enough and self._summarisable(old) - freed >= worthwhile:
+            await self._summarise(spare)
         await self.clear(1 if self.refused else worthwhile)
         if self._excess(self.limit.summary_share) > 0:
             await self._trim()
         # What is left is the model's own latest words, such as a whole file in a call.
-        if self._excess(1 if not self.refused else self.limit.summary_share) > 0:
-            if self._summarisable(self.view.messages) >= worthwhile:
-                await self._summarise(0)
+        too_large = self._excess(self.limit.summary_share if self.refused else 1) > 0
+        if too_large and self._summarisable(self.view.messages) >= worthwhile:
+            await self._summarise(0)
 
     async def clear(self, least: float) -> None:
         """Clear old tool output if that frees at least `least`."""
@@ -146,10 +146,8 @@ class _Compaction:
             await self._record(Cleared(spare), "Cleared old tool output")
 
     async def summarise_all(self) -> None:
-        messages = self.view.messages
-        spare = min(self._spare(), _last_round(messages))
-        if self._summarisable(self.view.split(spare)[0]) or self._summarisable(messages):
-            await self._summarise(spare)
+        if self._summarisable(self.view.messages):
+            await self._summarise(_last_round(self.view.messages))
         else:
             self._say("There is nothing to compact yet.")
 
@@ -186,7 +184,7 @@ class _Compaction:
         await self._announce()
         old, _ = view.split(spare)
         try:
-            reply = await self._ask(old or view.messages)
+            reply = await self._ask(old if automatic else view.messages)
         except ProviderError as error:
             if not automatic:
                 raise
@@ -250,9 +248,9 @@ class _Compaction:
 
 
 def _last_round(messages: Sequence[Message]) -> int:
-    """How many messages there are from the last reply on."""
+    """How many messages there are from the last reply on, or 0 if there is none."""
     roles = (message.role for message in reversed(messages))
-    return next((n for n, role in enumerate(roles, 1) if role == "assistant"), len(messages))
+    return next((n for n, role in enumerate(roles, 1) if role == "assistant"), 0)
 
 
 def _clearable(messages: Sequence[Message]) -> int:

@@ -132,7 +132,8 @@ class Journal:
 
     def catch_up(self) -> Iterator[Record | None]:
         """The records not yet read. `None` stands for a damaged line."""
-        for self.offset, record in self._read(self.offset):
+        for end, record in self._read(self.offset):
+            self.offset = end
             yield record
 
     def replay(self) -> Iterator[Record]:
@@ -297,6 +298,6 @@ def private(name: str, flags: int) -> int:
 
 def in_use(id: str) -> SessionError:
     return SessionError(
-        f"Session {id[:SHORT_ID]} is in use by another run. Wait for that to end, or work on a copy "
-        "with --fork or Session.fork()."
+        f"Session {id[:SHORT_ID]} is in use by another run. Wait for that to end, "
+        "or work on a copy with --fork or Session.fork()."
     )

@@ -45,7 +45,7 @@ class RunLog:
         name = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(3).hex()}.jsonl"
         with contextlib.suppress(OSError, SummonrError):
             path = self._config.folder(*_FOLDER) / name
-            self._file = open(path, "xb", buffering=0, opener=private)  # noqa: SIM115
+            self._file = open(path, "xb", buffering=0, opener=private)
             try_lock(self._file)  # Held while the process lives, which a pid cannot prove.
         self._write("start", version=1, pid=os.getpid())
         return self

@@ -35,9 +35,9 @@ class Session:
         self.id = journal.id
         if journal.unwritten:
             self._header = journal.unwritten
-        self._listed_name: str | None | Literal[False] = False  # Saves reading the journal.
+        self._listed_name: str | Literal[False] | None = False  # Saves reading the journal.
         self._journal = journal
-        self._config = journal.config
+        self.config = journal.config
         self._loaded: State | None = None
         self._damaged = 0
         self._writing = False
@@ -112,7 +112,7 @@ class Session:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Only where it is stored: a config may hold keys.
-        return _unpickle, (self._config.home, self.id, self._journal.unwritten)
+        return _unpickle, (self.config.home, self.id, self._journal.unwritten)
 
     @property
     def short_id(self) -> str:
@@ -198,24 +198,24 @@ class Session:
         return self.view.tokens
 
     def rename(self, name: str) -> None:
-        name = _checked(name, self._config)
+        name = _checked(name, self.config)
         with self._held():
             old = self.name
             if self._journal.unwritten:
                 self.append()  # Only a stored session can hold a name.
-            if (owner := catalog.claim(self._config, name, self.id)) != self.id:
+            if (owner := catalog.claim(self.config, name, self.id)) != self.id:
                 raise SessionError(
                     f"Session {owner[:SHORT_ID]} is already named '{name}'. "
                     "Resume it with --session, or choose another name."
                 )
             self.append(r.Named(name))
             if old and old != name:
-                catalog.release(self._config, old, self.id)
+                catalog.release(self.config, old, self.id)
 
     def fork(self, workspace: str | Path | None = None) -> Session:
         """An unnamed copy of the conversation, which goes its own way, in `workspace` if given."""
         folder = Path(workspace).resolve() if workspace else self.workspace
-        copy = Session(Journal.new(folder, self._config, parent=self.id))
+        copy = Session(Journal.new(folder, self.config, parent=self.id))
         copy.append(*(x for x in self.records() if not isinstance(x, _NOT_FORKED)))
         return copy
 
@@ -224,8 +224,8 @@ class Session:
         if self._writing:
             raise in_use(self.id)
         remove(self._journal)
-        if name := catalog.names(self._config).get(self.id):
-            catalog.release(self._config, name, self.id)
+        if name := catalog.names(self.config).get(self.id):
+            catalog.release(self.config, name, self.id)
 
     def to_markdown(self) -> str:
         from summonr.session.export import markdown
@@ -285,7 +285,7 @@ class Session:
         with self._mutex:
             state = self._loaded
             if not state or not (self._journal.offset or self._journal.unwritten):
-                state = State(self._config.limit)
+                state = State(self.config.limit)
                 self._journal.offset = self._damaged = 0
             for record in self._journal.catch_up():
                 if record:
