@@ -21,9 +21,9 @@ def to_output(value: object) -> ToolOutput:
         return ToolOutput(value or "")
     try:
         data = msgspec.to_builtins(value, enc_hook=_as_data, str_keys=True)
+        return ToolOutput(data if isinstance(data, str) else msgspec.json.encode(data).decode())
     except (TypeError, ValueError, RecursionError):
-        data = str(value)
-    return ToolOutput(data if isinstance(data, str) else msgspec.json.encode(data).decode())
+        return ToolOutput(str(value))
 
 
 def _as_image(value: object) -> Image | None:
