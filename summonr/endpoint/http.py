@@ -20,18 +20,23 @@ def client(url: str, config: Config) -> httpx2.AsyncClient:
 
     try:
         return httpx2.AsyncClient(
-            verify=_trusting() if urlsplit(url).scheme == "https" else _unused(),
+            verify=tls_context(url),
             trust_env=not is_loopback(url),
             timeout=config.limit.connect_secs,
             follow_redirects=False,
         )
-    except OSError as error:
-        raise ConfigError(
-            f"Cannot load the CA certificates: {error}. Check SSL_CERT_FILE and SSL_CERT_DIR."
-        ) from None
     except (ValueError, ImportError, httpx2.InvalidURL) as error:
         raise ConfigError(
             f"Cannot use the proxy: {error}. Check HTTPS_PROXY, ALL_PROXY and NO_PROXY."
+        ) from None
+
+
+def tls_context(url: str) -> ssl.SSLContext:
+    try:
+        return _trusting() if urlsplit(url).scheme == "https" else _unused()
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot load the CA certificates: {error}. Check SSL_CERT_FILE and SSL_CERT_DIR."
         ) from None
 
 

@@ -1,5 +1,43 @@
-"""Keys and sign-ins: what `summonr login` and `summonr logout` do."""
+"""Keys, sign-ins and the user's own endpoints: what `summonr login` and `logout` do."""
+
+import importlib
+from typing import TYPE_CHECKING
 
 from summonr.endpoint.auth.table import Auth
 
-__all__ = ["Auth"]
+if TYPE_CHECKING:
+    from summonr.endpoint.auth.keys import log_out, login_methods, save_key
+    from summonr.endpoint.auth.own import add_endpoint, draft_endpoint, remove_endpoint
+    from summonr.endpoint.auth.plaintext import move_plaintext_keys
+    from summonr.endpoint.auth.subscription import asign_in, sign_in
+    from summonr.endpoint.credentials import key_source
+
+__all__ = [
+    "Auth",
+    "add_endpoint",
+    "asign_in",
+    "draft_endpoint",
+    "key_source",
+    "log_out",
+    "login_methods",
+    "move_plaintext_keys",
+    "remove_endpoint",
+    "save_key",
+    "sign_in",
+]
+
+# Loaded on first use: every run imports this package, and few sign in.
+_MODULES = {
+    "keys": ("key_source", "log_out", "login_methods", "save_key"),
+    "own": ("add_endpoint", "draft_endpoint", "remove_endpoint"),
+    "plaintext": ("move_plaintext_keys",),
+    "subscription": ("asign_in", "sign_in"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

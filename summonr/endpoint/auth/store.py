@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
 
@@ -137,3 +137,12 @@ def lock(config: Config) -> Iterator[Store]:
     """The store, for a read and a write that no other thread or process comes between."""
     with locked(config.folder() / "credentials.toml", config.limit.lock_wait_secs):
         yield open_store(config)
+
+
+def change(config: Config, name: str, edit: Callable[[Entry], Entry]) -> Entry:
+    """Replace an endpoint's entry with `edit(entry)`, and return the one that was there."""
+    with lock(config) as store:
+        old = store.read(name)
+        if (new := edit(old)) != old:
+            store.write(name, new)
+        return old
