@@ -25,14 +25,17 @@ class Authorship:
         self.windows = windows
         self.commands = [window for window in windows if not window.declared]
 
-    def by_command(self, path: Path) -> bool:
-        """Whether a command, job or other tool of the turn can have made this change."""
-        status = status_of(path)
+    def by_command(self, path: Path, *, gone: bool = False) -> bool:
+        """Whether a command, job or other tool of the turn can have made this change.
+
+        `gone`: it was deleted, so whatever is there now tells nothing.
+        """
+        status = None if gone else status_of(path)
         if status and changed_at(status) > self.began:
             return _during(changed_at(status), self.commands)
         # Deleted, or moved along with a folder. A folder's time shows only its last change, so
         # any command that began before then may have done it.
-        folder = next(status for parent in path.parents if (status := status_of(parent)))
+        folder = next(filter(None, map(status_of, path.parents)))
         latest = float("inf") if status else changed_at(folder)
         return any(window.start - _slack(latest) <= latest for window in self.commands)
 

@@ -104,7 +104,11 @@ class Checkpoints:
             _close_killed(store)
             if not (changes.paths or changes.open or self._record(changes, ENDED).exists()):
                 return Restored()
-            return Restore(self._turn(changes), store, forward=forward).run()
+            turn = self._turn(changes)
+            report = Restore(turn, store, forward=forward).run()
+        if report.restored and Path(turn.root) != self.root.resolve():
+            report.notes.append(f"These files are in {printable(turn.root)}, where the turn ran.")
+        return report
 
     def copy_to(self, session_id: str) -> None:
         """Give a fork checkpoints of its own, which outlive this session's."""

@@ -42,8 +42,8 @@ class Ending:
         for path, change in self.found.items():
             if path in self.turn.kept:
                 continue
-            edited = change.before and change.after
-            if self.authors.by_command(self.root / path) and not (edited and autosaved(path)):
+            autosave = change.before and change.after and autosaved(path)
+            if not autosave and self.authors.by_command(self.root / path, gone=not change.after):
                 self.turn.changes[path] = change
             else:
                 self.turn.others.append(path)
@@ -120,13 +120,14 @@ class Ending:
     ) -> None:
         holding = {folder for path in self.turn.kept for folder in disk.parents(path)}
         holding.update(folder for path in self.turn.changes for folder in disk.parents(path))
-        for folder in (new | after.folders) - old - before.folders - before.skipped:
+        new = new | after.folders | {folder for folder in after.skipped if not is_cache(folder)}
+        for folder in new - old - before.folders - before.skipped:
             unseen = not before.skipped.isdisjoint(disk.parents(folder))
             if not unseen and (folder in holding or self.authors.by_command(self.root / folder)):
                 self.turn.made[folder] = after.modes.get(folder, FOLDER_MODE)
         for folder in (old | before.folders) - after.folders - after.skipped:
             gone = not disk.is_folder(self.root, folder)
-            if gone and self.authors.by_command(self.root / folder):
+            if gone and self.authors.by_command(self.root / folder, gone=True):
                 self.turn.removed[folder] = before.modes.get(folder, FOLDER_MODE)
 
     def _compare_heads(self, before: Snapshot, after: Snapshot) -> None:

@@ -1,5 +1,6 @@
 """What a checkpoint needs to know of the user's repository. Nothing here writes to it."""
 
+import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -44,7 +45,7 @@ class Repository:
     @classmethod
     def around(cls, root: Path) -> "Repository | None":
         """`None` outside a repository, and in a folder that the repository ignores."""
-        top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
+        top = next((up for up in (root, *root.parents) if os.path.exists(up / ".git")), None)
         if top is None:
             return None
         try:

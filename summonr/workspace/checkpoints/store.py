@@ -26,7 +26,8 @@ _LAYOUT = {
     "config": (
         "[core]\nrepositoryformatversion = 0\ncompression = 1\nquotePath = false\n"
         f"protectNTFS = false\nexcludesFile = {os.devnull}\nattributesFile = {os.devnull}\n"
-        "[index]\nversion = 4\n[repack]\nwriteBitmaps = false\nupdateServerInfo = false\n"
+        "[index]\nversion = 4\nskipHash = true\n"
+        "[repack]\nwriteBitmaps = false\nupdateServerInfo = false\n"
     ),
     "info/attributes": "* -text -eol -filter -ident -working-tree-encoding\n",
     "HEAD": "ref: refs/heads/unused\n",
