@@ -1,0 +1,116 @@
+"""Keeps secret values out of what the model reads and what is stored."""
+
+import json
+import os
+import re
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from summonr.config import Config
+from summonr.errors import ToolError
+from summonr.policy import secrets
+
+MARK = "[REDACTED]"
+_NOT_SOURCE = {"node_modules", "venv", "target", "vendor", "__pycache__"}
+
+
+class Redactor:
+    """Replaces known keys, and the secrets of the environment and `.env` files, with a mark."""
+
+    def __init__(self, workspace: Path, config: Config, known: Callable[[], Iterable[str]]) -> None:
+        self._workspace = workspace
+        self._limit = config.limit
+        self._known = known
+        self._lock = threading.Lock()
+        self._loaded = False
+        self._seen: set[str] = set()
+        self._forms: tuple[str, ...] = ()
+        self._stamps: dict[str, tuple[int, int] | None] = {}
+
+    def redact(self, text: str) -> str:
+        found = self._found_in(text)
+        return re.sub("|".join(map(re.escape, found)), MARK, text) if found else text
+
+    def add(self, secret: str) -> None:
+        """Redact this too, however short it is."""
+        with self._lock:
+            if secret and secret not in self._seen:
+                self._seen.add(secret)
+                # Longest first, so that a secret that starts with another one goes whole.
+                forms = {*self._forms, *self._spellings(secret)}
+                self._forms = tuple(sorted(forms, key=len, reverse=True))
+
+    def watch(self, paths: Iterable[Path]) -> None:
+        """Learn the secrets of any `.env` files among the paths, wherever they are."""
+        for path in paths:
+            if secrets.is_dotenv(path.name):
+                self._learn(self._read(str(path)))
+
+    def refresh(self) -> None:
+        """Take in new keys, variables and `.env` values. Old ones stay secret."""
+        folders = 1 if self._loaded else self._limit.dotenv_folders
+        for file in {*self._stamps.copy(), *_dotenv_files(self._workspace, folders)}:
+            self._learn(self._read(file))
+        self._learn(secrets.in_environment())
+        self._learn(self._known())
+        self._loaded = True
+
+    def check_write(self, new: str, old: str) -> None:
+        """Refuse to turn `old` into `new` if that puts the mark where a secret was."""
+        if new.count(MARK) > old.count(MARK) and any(
+            new.count(form) < old.count(form) for form in self._found_in(old)
+        ):
+            raise ToolError(
+                f"Nothing was written: {MARK} stands for a secret that you are not shown, and "
+                "this would overwrite the real value. Edit only the text around it."
+            )
+
+    def _found_in(self, text: str) -> list[str]:
+        if not self._loaded:
+            self.refresh()
+        return [form for form in self._forms if form in text]
+
+    def _learn(self, values: Iterable[str]) -> None:
+        for value in values:
+            if len(value) >= self._limit.secret_min_chars:
+                self.add(value)
+
+    def _spellings(self, secret: str) -> Iterator[str]:
+        """The secret, as JSON writes it, and line by line, as a numbered listing shows it."""
+        yield secret
+        yield json.dumps(secret)[1:-1]
+        for line in map(str.strip, secret.replace("\\n", "\n").splitlines()):
+            if len(line) >= self._limit.secret_min_chars and not line.startswith("-----"):
+                yield line
+
+    def _read(self, file: str) -> Iterable[str]:
+        """The secrets of a `.env` file, unless it is as it was when last read."""
+        last = self._stamps.setdefault(file, None)
+        try:
+            status = os.stat(file)
+            stamp = (status.st_ctime_ns, status.st_size)
+            if stamp == last or not os.path.isfile(file):  # Opening a named pipe would block.
+                return ()
+            with open(file, encoding="utf-8-sig", errors="replace") as stream:
+                text = stream.read(self._limit.dotenv_bytes)
+        except OSError:
+            return ()
+        self._stamps[file] = stamp
+        return secrets.in_dotenv(text)
+
+
+def _dotenv_files(root: Path, max_folders: int) -> Iterator[str]:
+    folders = [str(root)]
+    for folder in folders:
+        try:
+            with os.scandir(folder) as listing:
+                for entry in listing:
+                    if entry.is_dir(follow_symlinks=False):
+                        skipped = entry.name.startswith(".") or entry.name in _NOT_SOURCE
+                        if not skipped and len(folders) < max_folders:
+                            folders.append(entry.path)
+                    elif secrets.is_dotenv(entry.name):
+                        yield entry.path
+        except OSError:
+            continue

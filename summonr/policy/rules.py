@@ -1,0 +1,189 @@
+"""The commands that ask first, each with its reason."""
+
+import functools
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from summonr.policy.entries import describes, has_flag
+from summonr.policy.shell.command import Command
+from summonr.policy.targets import Targets, is_disk, is_everything
+
+
+class Rule(Struct, frozen=True):
+    programs: str
+    """Their names, with spaces between. `mkfs` also stands for `mkfs.ext4`."""
+    forms: str
+    """The arguments, as in a policy entry, with `|` between the alternatives."""
+    reason: str
+    unless: str = ""
+    """Flags that make it harmless."""
+
+
+_DISK = "can erase a disk"
+_CLOUD = "destroys infrastructure"
+_CLUSTER = "deletes cluster resources with their data"
+_DATA = "drops database contents"
+_REMOTE = "overwrites or deletes a remote branch"
+_HISTORY = "rewrites git history"
+_KUBE_DELETES = (
+    "ns ns/* namespace* project node* pv pv/* pvc* persistentvolume* crd* customresourcedef* "
+    "deploy* statefulset* sts all --all -A --all-namespaces -f --filename -k"
+)
+
+DESTRUCTIVE = (
+    Rule(
+        "mkfs mke2fs mkswap mkdosfs mkntfs newfs newfs_apfs newfs_hfs blkdiscard", "", _DISK, "-V"
+    ),
+    Rule("wipefs", "-a|--all|-o", _DISK, "-n --no-act"),
+    Rule("fdisk sfdisk cfdisk gdisk sgdisk parted", "", _DISK, "-l --list -p --print -d --dump"),
+    Rule("lvremove vgremove pvremove", "", _DISK),
+    Rule("cryptsetup", "luksFormat|erase|luksErase", _DISK),
+    Rule("diskutil", "erase*|zeroDisk|secureErase|partitionDisk", _DISK),
+    Rule("zfs zpool", "destroy", _DISK, "-n"),
+    Rule(
+        "git",
+        "clean -x|clean -X",
+        "deletes ignored files, which no checkpoint keeps",
+        "-n --dry-run",
+    ),
+    Rule(
+        "terraform tofu terragrunt",
+        "destroy|apply -destroy|apply --destroy|run-all destroy",
+        _CLOUD,
+    ),
+    Rule("pulumi cdk cdktf", "destroy|down|stack rm", _CLOUD, "--preview-only"),
+    Rule("serverless sls sam", "remove|delete", _CLOUD),
+    Rule("heroku fly flyctl", "apps:destroy|apps destroy|pg:reset", _CLOUD),
+    Rule(
+        "aws",
+        "s3 rb|s3 rm --recursive|ec2 terminate-instances|cloudformation delete-stack"
+        "|rds delete-db-*|dynamodb delete-table|eks delete-cluster|ecs delete-cluster",
+        _CLOUD,
+        "--dryrun --dry-run",
+    ),
+    Rule(
+        "gcloud",
+        "projects delete|container clusters delete|sql instances delete|sql databases delete"
+        "|compute instances delete|storage rm -r|storage rm --recursive",
+        _CLOUD,
+    ),
+    Rule("gsutil", "rm -r|rb", _CLOUD),
+    Rule("az", "group delete|aks delete|vm delete|sql db delete|sql server delete", _CLOUD),
+    Rule("gh", "repo delete", "deletes a repository"),
+    Rule(
+        "kubectl oc",
+        "|".join(f"delete {what}" for what in _KUBE_DELETES.split()),
+        _CLUSTER,
+        "--dry-run",
+    ),
+    Rule("helm", "uninstall|delete", _CLUSTER, "--dry-run"),
+    Rule("eksctl kind kops minikube", "delete", _CLUSTER),
+    Rule("k3d doctl", "cluster delete|kubernetes cluster delete", _CLUSTER),
+    Rule("kubeadm", "reset", _CLUSTER),
+    Rule("dropdb", "", _DATA),
+    Rule("mysqladmin", "drop", _DATA),
+    Rule("redis-cli valkey-cli", "flushall|flushdb|FLUSHALL|FLUSHDB", _DATA),
+    Rule("rails rake", "db:drop*|db:reset|db:purge*", _DATA),
+    Rule("prisma", "migrate reset|db push --force-reset", _DATA),
+    Rule("manage django django-admin", "flush|reset_db", _DATA),
+)
+
+RISKY = (
+    Rule("sudo doas pkexec su", "", "runs as another user"),
+    Rule(
+        "git",
+        "push -f|push --force*|push --mirror|push --delete|push -d",
+        _REMOTE,
+        "-n --dry-run",
+    ),
+    Rule("git", "rebase|filter-branch|filter-repo", _HISTORY, "--abort --continue --skip"),
+    Rule("git", "commit --amend|reset --hard|reflog expire|update-ref -d|branch -D", _HISTORY),
+)
+
+_DATABASE_CLIENTS = {"psql", "pgcli", "mysql", "mariadb", "sqlite3", "duckdb", "sqlcmd", "cqlsh"}
+_DATABASE_CLIENTS |= {"clickhouse-client", "cockroach", "mongo", "mongosh", "bq"}
+_SQL_DATA = r"(?s)'[^']*+'|--[ \t][^\n]*+|/\*.*?(?:\*/|$)"
+_SQL_DROP = (
+    r"(?im)\bdrop\s++(?:table|database|schema|keyspace)\b|(?:^|[;=]|^-\w)[ \t]*+truncate\s++[\w\"`]"
+    r"|\bdelete\s++from\s++[\w.\"`]++\s*+(?:;|\Z)|\.drop(?:Database)?\("
+)
+_OVERWRITERS = {"shred", "tee", "truncate", "badblocks"}
+
+
+def destruction(command: Command, targets: Targets) -> Iterator[str]:
+    """Why a command would destroy something for good."""
+    yield from _reasons(command, risky=False)
+    program, arguments = command.program, command.arguments
+    if program in _DATABASE_CLIENTS and ":memory:" not in arguments:
+        texts = (re.sub(_SQL_DATA, " ", text) for text in (*arguments, command.stdin or ""))
+        yield from (_DATA for text in texts if re.search(_SQL_DROP, text))
+    if any(is_disk(path) for word in overwritten(command) for path in command.located(word)):
+        yield _DISK
+    for word in _deleted_whole(command):
+        if lost := targets.loss(command, word):
+            yield f"deletes {lost}"
+    for word, verb in _changed_whole(command):
+        if place := targets.outside(command, word):
+            yield f"{verb} {place}"
+
+
+def risk(command: Command) -> Iterator[str]:
+    """Why `confirm = "risky"` asks before a command."""
+    yield from _reasons(command, risky=True)
+    pushes = describes("git push", command.program, command.arguments)
+    if pushes and any(word.startswith(("+", ":")) for word in command.arguments):
+        yield _REMOTE
+
+
+def overwritten(command: Command) -> list[str]:
+    """The files that the common file commands would write or remove."""
+    program, operands = command.program, command.operands
+    if program == "dd":
+        return [word.removeprefix("of=") for word in operands if word.startswith("of=")]
+    if program in ("cp", "install", "ln"):
+        return operands[-1:]
+    edits = program in ("sed", "perl") and has_flag(command.arguments, "-i*", "-i", "--in-place")
+    return operands if edits or program in _OVERWRITERS or program in ("rm", "mv") else []
+
+
+def _deleted_whole(command: Command) -> list[str]:
+    program, arguments = command.program, command.arguments
+    if program == "rimraf" or (program == "rm" and has_flag(arguments, "-r", "-R", "--r*")):
+        return command.operands
+    if program == "rm":
+        return [word for word in command.operands if is_everything(word)]
+    if program == "rsync" and has_flag(arguments, "--del*"):
+        return [] if has_flag(arguments, "-n", "--dry-run") else command.operands[-1:]
+    return []
+
+
+def _changed_whole(command: Command) -> list[tuple[str, str]]:
+    """Changes that are harmless in the workspace and ruinous on the system or the home."""
+    program, operands = command.program, command.operands
+    if program in ("chmod", "chown", "chgrp") and has_flag(command.arguments, "-R", "--recursive"):
+        return [(word, "changes the permissions of all in") for word in operands]
+    if program == "shred":
+        return [(word, "shreds") for word in operands]
+    if program == "mv":
+        return [(word, "empties") for word in operands[:-1] if is_everything(word)]
+    return []
+
+
+def _reasons(command: Command, *, risky: bool) -> Iterator[str]:
+    program, arguments = command.program.partition(".")[0], command.arguments
+    for rule in _index(risky).get(program, ()):
+        if not has_flag(arguments, "--help", "-help", "--version", *rule.unless.split()) and any(
+            describes(f"{program} {form}", program, arguments) for form in rule.forms.split("|")
+        ):
+            yield rule.reason
+
+
+@functools.cache
+def _index(risky: bool) -> dict[str, list[Rule]]:
+    index: dict[str, list[Rule]] = {}
+    for rule in RISKY if risky else DESTRUCTIVE:
+        for program in rule.programs.split():
+            index.setdefault(program, []).append(rule)
+    return index

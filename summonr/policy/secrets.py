@@ -1,0 +1,61 @@
+"""Tells secret values from ordinary ones. To redact `true` or `postgres` would garble output."""
+
+import functools
+import os
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+_SECRET_ENDINGS = ("_TOKEN", "_KEY", "_APIKEY", "_SECRET", "_KEY_BASE", "_CREDENTIALS", "_PAT")
+_PASSWORD_ENDINGS = ("PASSWORD", "PASSWD", "PASSPHRASE", "_PASS", "MYSQL_PWD")
+_TEMPLATES = (".example", ".sample", ".template", ".dist")
+
+# The patterns are compiled on first use, by `re`'s own cache.
+_ASSIGNMENT = (
+    r"(?m)^[ \t#]*+(?:export[ \t]++)?([\w.-]++)[ \t]*+[=:][ \t]*+"
+    r"""(?:"((?:[^"\\]|\\.)*+)"|'([^']*+)'|(.*))"""
+)
+_URL_PASSWORD = r"://[^\s:/@]*+:([^\s/]+)@"
+_PLACEHOLDER = (
+    r"(?i)password|postgres|change[-_]?(?:me|this|it)|undefined|disabled|localhost|development"
+    r"|placeholder|your[-_ ][a-z_ -]*|<.*>|x+|\*+|\$\{\w+\}|\$(?-i:[A-Z_]+)|\$\(.*\)"
+)
+_WORD_OR_PATH = r"[a-z_]{1,12}|(?:~|\.{0,2})(?:/[a-z0-9_.-]+)+"
+
+
+def is_dotenv(name: str) -> bool:
+    return (name.startswith(".env") or name.endswith(".env")) and not name.endswith(_TEMPLATES)
+
+
+def in_environment() -> Iterator[str]:
+    for name, value in os.environ.copy().items():
+        yield from _in_variable(name, value)
+
+
+def in_dotenv(text: str) -> Iterator[str]:
+    """In these files a value that looks random is a secret under any name."""
+    for name, double, single, bare in re.findall(_ASSIGNMENT, text):
+        written = double or single or re.split(r"\s#", bare)[0].strip()
+        for value in {written, re.sub(r'\\(["\\$])', r"\1", double) or written}:
+            yield from _in_variable(name, value)
+            if _looks_random(value):
+                yield value
+
+
+@functools.lru_cache(maxsize=1024)
+def _in_variable(name: str, value: str) -> tuple[str, ...]:
+    name, value = f"_{name.upper()}", value.strip()
+    found = []
+    if name.endswith(_PASSWORD_ENDINGS) or (
+        name.endswith(_SECRET_ENDINGS) and not re.fullmatch(_WORD_OR_PATH, value)
+    ):
+        found.append(value)
+    if "@" in value:
+        for password in re.findall(_URL_PASSWORD, value):
+            found += [password, unquote(password)]
+    return tuple(each for each in found if not re.fullmatch(_PLACEHOLDER, each))
+
+
+def _looks_random(value: str) -> bool:
+    runs = re.findall(r"[A-Za-z0-9]{16,}", value)
+    return any(not run.isalpha() and not run.isdigit() for run in runs)

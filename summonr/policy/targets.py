@@ -1,0 +1,107 @@
+"""Whether a checkpoint could bring back a folder that is deleted whole."""
+
+import os
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+
+from summonr.policy.paths import inside, real
+from summonr.policy.shell.command import UNKNOWN, Command
+
+_TEMP = ("/tmp", "/var/tmp", "/dev/shm", "/var/folders")
+_EVERYTHING = re.compile(r"\.{0,2}(?:[?*]|\[[!^]\.\])*\*|\*\.\*")
+_DEVICE = re.compile(
+    r"/dev/(?:[shv]d[a-z]|xvd|nvme|mmcblk|r?disk|md\d|dm-|mapper/|loop\d|nbd|k?mem$|root$)"
+)
+
+
+def is_disk(path: str) -> bool:
+    return bool(_DEVICE.match(f"/{os.path.normpath(path).lstrip('/')}")) and path.startswith("/")
+
+
+def is_everything(word: str) -> bool:
+    """Whether a glob's last part takes all that is in a folder."""
+    return bool(_EVERYTHING.fullmatch(word.rstrip("/").rpartition("/")[2]))
+
+
+class Targets:
+    """Sorts paths by where they lie: in the workspace, in a temp folder or anywhere else."""
+
+    def __init__(self, workspace: Path, env: Mapping[str, str]) -> None:
+        self._workspace = workspace
+        self._env = env
+
+    def loss(self, command: Command, word: str) -> str | None:
+        """What a recursive delete of `word` would take for good, if anything."""
+        for text in command.located(word):
+            if UNKNOWN in text:
+                return "a target that is not known until it runs"
+            path = _resolve(text)
+            if _covers(path, self._workspace) and self._workspace != self._home:
+                return "the whole workspace" if path == self._workspace else self._name(path)
+            if lost := self._beyond_checkpoint(path, climbs=".." in Path(word).parts):
+                return lost
+        return None
+
+    def outside(self, command: Command, word: str) -> str | None:
+        """Where `word` points, if that is neither in the workspace nor in a temp folder."""
+        paths = (_resolve(text) for text in command.located(word) if UNKNOWN not in text)
+        return next((self._name(path) for path in paths if not self._area(path)), None)
+
+    def _beyond_checkpoint(self, path: Path, *, climbs: bool) -> str | None:
+        area = self._area(path)
+        if area == self._workspace:
+            parts = path.parts[len(area.parts) :]
+            is_git = any(p.startswith(".") and fnmatchcase(".git", p.lower()) for p in parts)
+            return "git's history" if is_git and path.suffix != ".lock" else None
+        # A workspace may be in a temp folder, and then its neighbours are not scratch files.
+        neighbour = climbs and area and inside(self._workspace, area)
+        if not area or path == area or neighbour or _covers(path, self._home):
+            return self._name(path)
+        return None
+
+    def _area(self, path: Path) -> Path | None:
+        """The workspace or temp folder that holds the path, unless the home is nearer."""
+        wide = inside(self._home, self._workspace)  # Such a workspace gets no checkpoint.
+        areas = [self._home, *self._temp] if wide else [self._home, self._workspace, *self._temp]
+        holding = [area for area in areas if inside(path, area)]
+        if not wide and self._workspace in holding:
+            return self._workspace
+        nearest = max(holding, key=lambda area: len(area.parts), default=None)
+        return None if nearest == self._home else nearest
+
+    def _name(self, path: Path) -> str:
+        if path == self._home:
+            return "the home folder"
+        return "the whole system" if path == path.parent else f"{path}, outside the workspace"
+
+    @cached_property
+    def _home(self) -> Path:
+        return real(self._env.get("HOME") or Path.home())
+
+    @cached_property
+    def _temp(self) -> list[Path]:
+        folders = map(real, (*_TEMP, self._env.get("TMPDIR") or _TEMP[0]))
+        return [folder for folder in folders if folder != folder.parent]
+
+
+def _resolve(text: str) -> Path:
+    """The real path that would be emptied. A link itself is deleted, but `link/` is followed."""
+    folder, name = os.path.split(text)
+    if name not in ("", ".", "..") and not is_everything(name):
+        path = real(folder) / name
+    else:
+        path = real(text)
+    while is_everything(path.name):
+        path = path.parent
+    return path
+
+
+def _covers(pattern: Path, folder: Path) -> bool:
+    """Whether a path, which may be a glob, is the folder or one of its parents."""
+    pairs = zip(folder.parts, pattern.parts, strict=False)
+    return len(pattern.parts) <= len(folder.parts) and all(
+        name == part or fnmatchcase(name, part) for name, part in pairs
+    )
