@@ -6,6 +6,7 @@ old tool output is cleared, and only when that is not enough is the history summ
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
@@ -47,7 +48,8 @@ async def recover(conversation: Conversation, error: ProviderError) -> None:
     # The request did not fit, whatever our estimate says, so aim below its size too.
     window = min(error.window or refused, refused)
     if session.view.compactions < limit.overflow_compactions:
-        await _Compaction(conversation, window, refused=True).make_room()
+        with contextlib.suppress(ProviderError):  # Not even a short summary request fits.
+            await _Compaction(conversation, window, refused=True).make_room()
     shrunk = session.prompt_tokens < refused
     if error.window or shrunk:
         session.append(Noted(_window_key(conversation.endpoint), error.window or refused))
@@ -186,7 +188,7 @@ class _Compaction:
         try:
             reply = await self._ask(old if automatic else view.messages)
         except ProviderError as error:
-            if not automatic:
+            if not automatic or (self.refused and error.kind == "overflow"):
                 raise
             flaw = f"failed ({error})"
         else:
@@ -267,9 +269,10 @@ def _fair_share(sizes: Sequence[int], room: float) -> int:
 
 
 def _transcript(messages: Sequence[Message], room: int) -> str:
-    """The messages as text, which any wire takes. Tool output is cut first, then the middle."""
-    results = [size(message) for message in messages if message.role == "tool"]
-    keep = _fair_share(results, room - sum(map(weight, messages)) + sum(results))
+    """The messages as text, which any wire takes. Calls and results are cut first."""
+    pieces = [size(message) for message in messages if message.role == "tool"]
+    pieces += (len(call.arguments) for message in messages for call in message.calls)
+    keep = _fair_share(pieces, room - sum(map(weight, messages)) + sum(pieces))
     lines = []
     for message in messages:
         if text := cleared(message, keep).text:

@@ -22,6 +22,7 @@ FILE = "journal.jsonl"
 ARCHIVED = ".jsonl.gz"
 SHORT_ID = 12
 _HEADER_BYTES = 1 << 16
+_BUFFER_BYTES = 1 << 14  # Most often holds the header, the prefix and the first prompt.
 _BOM = b"\xef\xbb\xbf"
 _encoder = msgspec.json.Encoder()
 
@@ -121,7 +122,7 @@ class Journal:
 
     def _open_to_read(self) -> IO[bytes]:
         try:
-            return open(self._name, "rb")
+            return open(self._name, "rb", buffering=_BUFFER_BYTES)
         except FileNotFoundError:
             import gzip
 

@@ -217,6 +217,10 @@ class Session:
         folder = Path(workspace).resolve() if workspace else self.workspace
         copy = Session(Journal.new(folder, self.config, parent=self.id))
         copy.append(*(x for x in self.records() if not isinstance(x, _NOT_FORKED)))
+        if any(turn.changes for turn in self.turns):
+            from summonr.workspace.checkpoints import Checkpoints
+
+            Checkpoints(self.workspace, self.config, self.id).copy_to(copy.id)
         return copy
 
     def delete(self) -> None:
