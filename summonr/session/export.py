@@ -37,9 +37,7 @@ def _blocks(message: Message) -> Iterator[str]:
         yield "Error:" if message.failed else "Result:"
         yield _fenced(message.text)
     elif text := message.text:
-        # A reply is Markdown, but HTML or an open fence in it must not take over the page.
-        is_safe = not re.search(r"<[A-Za-z/!?]", _prose(text)) and "```" not in _prose(text)
-        yield text if is_safe else _fenced(text)
+        yield text if _is_contained(text) else _fenced(text)
     for image in message.images:
         yield f"*An image of {len(image.data):,} bytes.*"
     for call in message.calls:
@@ -47,9 +45,17 @@ def _blocks(message: Message) -> Iterator[str]:
         yield _fenced(f"{call.name} {call.arguments}")
 
 
-def _prose(text: str) -> str:
-    """`text` without its closed code blocks and code spans."""
-    return re.sub(r"(?ms)^```[^`\n]*$.*?^```$|(?<!`)`[^`\n]+`(?!`)", "", text)
+def _is_contained(text: str) -> bool:
+    """Whether `text` has no HTML and no open fence, either of which could take over the page."""
+    in_code = False
+    for line in text.splitlines():
+        if re.fullmatch("``` *" if in_code else "```[^`]*", line):
+            in_code = not in_code
+        elif re.match(r"\s*(```|~~~)", line):
+            return False
+        elif not in_code and re.search("<[A-Za-z/!?]", re.sub("`[^`]+`", "", line)):
+            return False
+    return not in_code
 
 
 def _fenced(text: str) -> str:

@@ -63,8 +63,10 @@ class Spent(_Record, frozen=True, tag="spend"):
     """Precedes the reply that it paid for. A judge's or a child agent's stands alone."""
 
     spend: Spend
-    text: str = ""
+    reply: Message | None = None
     """The reply to a request that stands alone, so that the session can be replayed."""
+    cut: bool = False
+    """The output limit ended the reply."""
 
 
 class Noted(_Record, frozen=True, tag="note"):
