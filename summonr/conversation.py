@@ -54,6 +54,8 @@ class Conversation:
         self.endpoint = run.seat("implement")
         self.prefix = Prefix("")
         self.tools: dict[str, Tool] = {}
+        self.barred: dict[str, Tool] = {}
+        """Tools that the policy hides. A call to one is refused with the policy's reason."""
         self.recorder: Recorder | None = None
         """The turn in progress. A child that inherits one works under its parent's checkpoint."""
 
@@ -97,6 +99,7 @@ class Conversation:
         """A fresh context under the same run, policy and hooks. Its text is not streamed."""
         child = copy.copy(self)
         child.role, child.endpoint = role, endpoint or self.run.seat(role)
+        child.barred = {}
         child.tools = self._permitted(tools)
         child.prefix = Prefix(system, tuple(tool.spec for tool in child.tools.values()))
         child.session = Session.scratch(self.site.root, self.config)
@@ -104,4 +107,8 @@ class Conversation:
         return child
 
     def _permitted(self, tools: Iterable[Tool]) -> dict[str, Tool]:
-        return {t.name: t for t in tools if self.site.policy.offers(t.name, t.read_only)}
+        permitted = {}
+        for tool in tools:
+            offered = self.site.policy.offers(tool.name, tool.read_only)
+            (permitted if offered else self.barred)[tool.name] = tool
+        return permitted

@@ -15,7 +15,6 @@ from summonr.ports import Emit, Model
 from summonr.session.records import Spend
 
 
-
 class Meter:
     def __init__(self, config: Config, budget: Budget) -> None:
         self.config = config

@@ -20,15 +20,11 @@ if TYPE_CHECKING:
 @click.command(cls=RunCommand, params=PARAMS)
 def summonr(**given: Any) -> int:
     """A coding agent that works until the project's own check passes."""
-    from summonr import Config
-    from summonr.endpoint.auth import move_plaintext_keys
     from summonr_cli.headless import run_headless
+    from summonr_cli.settings import load_config
 
     flags = Flags(**given)
-    config = Config.load(trust=flags.trust)
-    if moved := move_plaintext_keys(config):
-        note("\n".join(moved))
-        config = Config.load(trust=flags.trust)
+    config = load_config(trust=flags.trust)
     prompt = _split_words(flags, config)
     _refuse_conflicts(flags, prompt)
     agent = _agent(flags, config)

@@ -73,7 +73,7 @@ class _Passage:
 
     def _resolve(self, call: ToolCall) -> None:
         tools = self.conversation.tools
-        if (tool := tools.get(call.name)) is None:
+        if (tool := tools.get(call.name) or self.conversation.barred.get(call.name)) is None:
             raise ToolError(
                 f"There is no tool '{call.name}'.{suggest(call.name, tools)} "
                 f"The tools are: {', '.join(tools) or 'none'}."
@@ -127,12 +127,14 @@ class _Passage:
         strictest = max([decision, *rulings], key=lambda r: _STRICTNESS.index(r.action))
         if strictest.action != "allow":
             await self._clear(strictest.action, strictest.reason)
+        files = (*call.access.reads, *call.access.writes, *decision.dotenvs)
+        self.site.redactor.watch(files)  # Before the call too: its live output is redacted.
         if tool.read_only or decision.read_only:
             output = await self._invoke(tool, parsed)
         else:
             async with self.recorder.writing(call.access.writes):
                 output = await self._invoke(tool, parsed)
-        self.site.redactor.watch((*call.access.reads, *call.access.writes))
+        self.site.redactor.watch(files)
         if not tool.read_only:
             self.site.redactor.refresh()
         for extension in self.conversation.extensions:
