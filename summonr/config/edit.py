@@ -31,7 +31,7 @@ def edit_config(config: Config) -> Iterator[TOMLDocument]:
     with locked(file, config.limit.lock_wait_secs):
         read_toml(file)  # Reports a broken file in the words that loading it does.
         old = file.read_bytes() if file.exists() else b""
-        text = old.decode("utf-8-sig").replace("\r\n", "\n")
+        text = file.read_text("utf-8-sig") if old else ""
         document = tomlkit.parse(text)
         yield document
         if document.as_string() != text:

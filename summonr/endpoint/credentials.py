@@ -13,7 +13,8 @@ from summonr.config import Config
 from summonr.endpoint.auth.store import Entry, FileStore, Token, open_store
 from summonr.endpoint.auth.table import Auth, Scheme
 from summonr.endpoint.http import host_of
-from summonr.errors import AuthError
+from summonr.endpoint.presets import built_in
+from summonr.errors import AuthError, ProviderError
 from summonr.runtime import in_thread
 
 if TYPE_CHECKING:
@@ -50,10 +51,14 @@ async def credential(
     if (token := _token(endpoint, stored)) and _needs_renewal(token, rejected):
         from summonr.endpoint.auth.renewal import renewed
 
-        stored = await renewed(endpoint, config, token)
-    if found := _resolve(endpoint, config, stored, store.kind):
+        try:
+            stored = await renewed(endpoint, config, token)
+        except ProviderError:  # Renewal starts early, so the token may outlast an outage.
+            if rejected:
+                raise
+    if found := _resolve(endpoint, stored, store.kind):
         return found
-    raise AuthError(_missing(endpoint, stored))
+    raise AuthError(_missing(endpoint, config, stored))
 
 
 def key_source(endpoint: Endpoint, config: Config) -> str | None:
@@ -63,7 +68,7 @@ def key_source(endpoint: Endpoint, config: Config) -> str | None:
         store = open_store(config)
         stored = store.peek(endpoint.name)
         stored = store.read(endpoint.name) if stored is None else stored
-        found = _resolve(endpoint, config, stored, store.kind)
+        found = _resolve(endpoint, stored, store.kind)
     return found.source if found else None
 
 
@@ -125,7 +130,7 @@ def _ahead_of_store(endpoint: Endpoint, config: Config) -> Credential | None:
     return None if endpoint.auth else _from_environment(endpoint)
 
 
-def _resolve(endpoint: Endpoint, config: Config, stored: Entry, kind: str) -> Credential | None:
+def _resolve(endpoint: Endpoint, stored: Entry, kind: str) -> Credential | None:
     if endpoint.auth and (token := _token(endpoint, stored)):
         return signed_in(endpoint.auth, token)
     if found := _from_environment(endpoint):
@@ -133,7 +138,7 @@ def _resolve(endpoint: Endpoint, config: Config, stored: Entry, kind: str) -> Cr
     if key := stored.at(host_of(endpoint.base_url)).key:
         return _keyed(endpoint, key, kind)
     if endpoint.api_key:
-        return _keyed(endpoint, endpoint.api_key, config.file.name)
+        return _keyed(endpoint, endpoint.api_key, "config.toml")
     return Credential({}, NO_KEY_NEEDED) if needs_no_key(endpoint) else None
 
 
@@ -164,9 +169,10 @@ def _carry(scheme: Scheme, secret: str) -> dict[str, str]:
     return {_CARRIERS[scheme]: f"Bearer {secret}" if scheme == "bearer" else secret}
 
 
-def _missing(endpoint: Endpoint, stored: Entry) -> str:
+def _missing(endpoint: Endpoint, config: Config, stored: Entry) -> str:
     name, host = endpoint.name, host_of(endpoint.base_url)
-    steps = [f"Run `summonr login {name}`" if name else "Pass Endpoint(api_key=...)"]
+    has_command = name in config.endpoint or built_in(name)
+    steps = [f"Run `summonr login {name}`" if has_command else "Pass Endpoint(api_key=...)"]
     if endpoint.env_keys:
         steps.append(f"set {' or '.join(endpoint.env_keys)}")
     elif not endpoint.auth:

@@ -129,14 +129,14 @@ def test_gnome_keyring_stores_a_key(gnome_keyring, home):
             f'secrets = "keychain"\n[endpoint.own]\nbase_url = "{model.url}"\nmodel = "m"\n'
             'api_key = "dummy-key-1234"\n'
         )
-        assert "key: keychain" in summonr("endpoints").stdout
+        assert "key: keychain" in summonr("login").stdout
         assert summonr("own", "-p", "Hi").stdout == "Done.\n"
     assert model.requests[0].headers["authorization"] == "Bearer dummy-key-1234"
     files = [path for path in home.parent.rglob("*") if path.is_file()]
     assert any(path.suffix == ".keyring" for path in files)
     assert not any(b"dummy-key-1234" in path.read_bytes() for path in files)
     assert "Removed the stored key for own" in summonr("logout", "own").stdout
-    assert "key: keychain" not in summonr("endpoints").stdout
+    assert "key: keychain" not in summonr("login").stdout
 
 
 def test_a_locked_gnome_keyring_is_reported(gnome_keyring, home):

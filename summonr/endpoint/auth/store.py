@@ -54,7 +54,7 @@ class Contents(Struct):
 
     @classmethod
     def parse(cls, data: dict[str, object], source: object) -> "Contents":
-        if data.get("version", VERSION) != VERSION:
+        if isinstance(version := data.get("version"), int) and version > VERSION:
             raise ConfigError(f"{source} was written by a later summonr. Upgrade summonr.")
         return validate(data, cls, source)
 

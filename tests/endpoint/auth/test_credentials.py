@@ -14,6 +14,8 @@ from summonr.endpoint import Endpoint
 from summonr.endpoint.auth import log_out, move_plaintext_keys, save_key, sign_in
 from summonr.endpoint.credentials import credential, key_source, stored_secrets
 from summonr.errors import AuthError, ConfigError
+from summonr.testing import ScriptedModel
+from tests.support import summonr
 
 REMOTE = Endpoint(name="own", base_url="https://own.example/v1", env_keys=("ONE", "TWO"))
 
@@ -71,8 +73,10 @@ def test_local_and_keyless_endpoints_run_without_a_key(change):
 
 def test_a_missing_key_names_the_next_step():
     assert key_source(REMOTE, Config()) is None
-    with pytest.raises(AuthError, match="`summonr login own`, or set ONE or TWO"):
+    with pytest.raises(AuthError, match=r"Endpoint\(api_key=...\), or set ONE or TWO"):
         current(REMOTE)
+    with pytest.raises(AuthError, match="`summonr login groq`, or set GROQ_API_KEY"):
+        current(Endpoint.named("groq"))
 
 
 @pytest.mark.parametrize("key", ["sk-secret\nmore", "sk-secret\u200b"])
@@ -226,6 +230,15 @@ def test_a_key_stays_in_the_config_when_the_store_fails(keychain, home):
     (home / "config.toml").write_text(text := '[endpoint.groq]\napi_key = "sk-secret"\n')
     assert "locked" in move_plaintext_keys(Config.load())[0]
     assert (home / "config.toml").read_text() == text
+
+
+def test_the_command_says_once_that_it_moved_a_key(home):
+    with ScriptedModel(["One.", "Two."]) as model:
+        text = f'[endpoint.own]\nbase_url = "{model.url}"\nmodel = "m"\napi_key = "sk-secret"\n'
+        (home / "config.toml").write_text(text)
+        told = ["Moved the api_key" in summonr("own", "-p", "Hi").stderr for _ in range(2)]
+    assert told == [True, False]
+    assert {request.headers["authorization"] for request in model.requests} == {"Bearer sk-secret"}
 
 
 def test_a_start_with_nothing_to_move_loads_nothing_heavy(home):

@@ -77,6 +77,7 @@ def test_an_update_is_made_in_place(login, home, provider):
     [
         'endpoint = { a = { base_url = "http://localhost:9", model = "m" } }',
         '[endpoint]\na.base_url = "http://localhost:9"\na.model = "m"',
+        '[endpoint.a]\rbase_url = "http://localhost:9"\r',
         '[endpoint.a]\nbase_url = "http://localhost:9"\n[limits]\n[endpoint.a.body]\nx = 1',
     ],
 )
