@@ -80,6 +80,15 @@ class Offer(Struct, frozen=True):
     env: Mapping[str, str] = {}
 
 
+class Entry(Struct, frozen=True):
+    """Something that an extension lets the user name in a prompt."""
+
+    kind: Literal["command", "skill", "prompt", "resource"]
+    name: str
+    """As typed, after the `/` or the `@`."""
+    description: str = ""
+
+
 class Extension:
     """Joins in an agent's work at fixed points. Override the ones that you need."""
 
@@ -89,6 +98,10 @@ class Extension:
     async def offer(self, conversation: Conversation) -> Offer:
         """Called at the start of each run."""
         return Offer()
+
+    def entries(self) -> list[Entry]:
+        """For completion and listings. It starts no server."""
+        return []
 
     async def prompt(self, message: Message) -> Message:
         """Rewrite what the user sent, or raise a `SummonrError` to refuse it."""
