@@ -11,6 +11,8 @@ from summonr.tools import matching
 from summonr.workspace.capture import Redact, excerpt
 from summonr.workspace.files import CHUNK, Splice
 
+_ASCII = set(map(chr, range(128)))
+_REACH = 65536  # How far around a match its context is looked for.
 _NEAR_LINES = 30
 _NEAR_LINE_BYTES = 300
 _NEAR_CANDIDATES = 200
@@ -59,7 +61,7 @@ def find(
     landmarks = matching.landmarks(old)
     for level, pattern in enumerate(matching.patterns(old, whole_lines=whole_lines)):
         splices: list[Splice] = []
-        for window in _windows(file, start, line, 8 * len(old) + 65536):
+        for window in _windows(file, start, line, 8 * len(old) + _REACH):
             if not all(landmark in window.data for landmark in landmarks):
                 continue
             after = splices[-1].end if splices else 0
@@ -97,7 +99,7 @@ def _splice(
     result = matching.rewrite(match[0], old, new, ending, indented=indented)
     if result is None:
         return None
-    if set(new) - set(old) - _ASCII and not _is_utf8(data[max(start - 65536, 0) : end + 65536]):
+    if set(new) - set(old) - _ASCII and not _is_utf8(data[max(start - _REACH, 0) : end + _REACH]):
         raise ToolError(
             "The file is not UTF-8, so the new non-ASCII text would be stored wrongly. "
             "Use run_command with the file's own encoding."
@@ -105,19 +107,16 @@ def _splice(
     return Splice(window.offset + start, window.offset + end, result, line)
 
 
-_ASCII = set(map(chr, range(128)))
-
-
 def _is_utf8(piece: bytes) -> bool:
     text = piece.decode(errors="surrogateescape")
-    inner = text[3:-3] if len(piece) > 65536 else text  # A cut may have split a character.
+    inner = text[3:-3] if len(piece) > _REACH else text  # A cut may have split a character.
     return not re.search("[\udc80-\udcff]", inner)
 
 
 def ending_near(data: bytes, position: int) -> bytes:
     """The ending of the line at `position`, or of the one before if it has none."""
-    at = data.find(b"\n", position, position + 65536)
-    at = data.rfind(b"\n", max(position - 65536, 0), position) if at < 0 else at
+    at = data.find(b"\n", position, position + _REACH)
+    at = data.rfind(b"\n", max(position - _REACH, 0), position) if at < 0 else at
     return b"\r\n" if at > 0 and data[at - 1] == ord("\r") else b"\n"
 
 
@@ -145,7 +144,7 @@ def _candidates(file: BinaryIO, wanted: list[str]) -> Iterator[tuple[int, list[b
     rows = {word: row for row, text in enumerate(wanted) for word in re.findall(r"\w+", text)}
     words = sorted(rows, key=len, reverse=True)[:8]
     left = dict.fromkeys(words, _NEAR_CANDIDATES // max(len(words), 1))
-    for window in _windows(file, 0, 1, 65536):
+    for window in _windows(file, 0, 1, _REACH):
         lines: list[bytes] = []
         for word in words:
             at = window.first - 1

@@ -3,11 +3,11 @@
 Files are matched as bytes, so their encoding and line endings never pass through a conversion.
 """
 
-import os
 import re
 from collections.abc import Iterator
 
 from summonr.tools.paths import BOM
+from summonr.workspace.capture import shared
 
 # Characters that a model types for one another.
 _ALIKE = ["'\u2018\u2019", '"\u201c\u201d', "-\u2010\u2011\u2012\u2013\u2014\u2212", " \xa0\u202f"]
@@ -91,8 +91,8 @@ def _blend(real: str, old: str, new: str) -> str:
     real, old, body = real.strip(_BLANK), old.strip(_BLANK), new.strip(_BLANK)
     if real == old or not body or real.translate(_PLAIN) != old.translate(_PLAIN):
         return new
-    start = len(os.path.commonprefix([old, body]))
-    end = len(os.path.commonprefix([old[start:][::-1], body[start:][::-1]]))
+    start = shared(old, body)
+    end = shared(old[start:][::-1], body[start:][::-1])
     return new.replace(body, real[:start] + body[start : len(body) - end] + real[len(real) - end :])
 
 

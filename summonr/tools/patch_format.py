@@ -56,9 +56,9 @@ def _section(lines: list[str], number: int) -> Section:
     for at, line in enumerate(lines[1:], number + 1):
         if not _take(section, line):
             raise ToolError(f"Line {at} of the patch, {line[:80]!r}: {_EXPECTED[section.action]}")
-    if section.action == "Update" and not section.move_to:
-        if all(hunk.old == hunk.new for hunk in section.hunks):
-            raise ToolError(f"The patch changes nothing in {section.path}. Mark lines with + or -.")
+    changes = section.move_to or any(hunk.old != hunk.new for hunk in section.hunks)
+    if section.action == "Update" and not changes:
+        raise ToolError(f"The patch changes nothing in {section.path}. Mark lines with + or -.")
     return section
 
 

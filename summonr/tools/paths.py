@@ -53,6 +53,7 @@ def opened(site: Site, path: Path, most: int) -> Iterator[BinaryIO]:
                 f"{shown(site, path)} has {size:,} bytes, over the limit of {most:,}. "
                 "Use run_command on it."
             )
+        site.redactor.watch([path])  # Its secrets must be known before any of it is cut.
         yield file
 
 

@@ -125,6 +125,7 @@ class Search:
             path = self._folder / name
             if not site.policy.may_read(path, site.root):
                 continue
+            site.redactor.watch([path])
             row = shown(site, path) + (self._line(hit) if hit else "")
             room -= len(row.encode(errors="replace")) + 1
             if len(rows) >= self._limit.search_hits or room < 0:

@@ -20,10 +20,15 @@ def excerpt(data: bytes, start: int, end: int, redact: Redact) -> str:
     first, last = 0, len(inner)
     # What reads differently with more context around it is part of something larger.
     if start > 0 and not (wider := text(start - MARGIN, end)).endswith(inner):
-        first = last - len(os.path.commonprefix([inner[::-1], wider[::-1]]))
+        first = last - shared(inner[::-1], wider[::-1])
     if end < len(data) and not (wider := text(start, end + MARGIN)).startswith(inner):
-        last = len(os.path.commonprefix([inner, wider]))
+        last = shared(inner, wider)
     return inner[first:last]
+
+
+def shared(a: str, b: str) -> int:
+    """How many characters two texts start with in common."""
+    return len(os.path.commonprefix([a, b]))  # noqa: RUF071  (characters are what is meant)
 
 
 class Capture:

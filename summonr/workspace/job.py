@@ -48,6 +48,7 @@ class Job:
     def showing(self, show: Callable[[str], None], redact: Redact) -> Iterator[None]:
         """Inside the block, new lines go to `show` now and then, on the caller's loop."""
         loop = asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
 
         def tick() -> None:
             nonlocal timer
