@@ -106,7 +106,8 @@ def test_a_refresh_token_that_is_not_rotated_is_kept(expired, provider):
 
 def test_an_outage_keeps_the_sign_in_for_a_retry(expired, provider):
     provider.script["/token"] = [(503, b"")] * 2
-    assert (old := current(expired)).secret == "access-1"
+    old = current(expired)
+    assert old.secret == "access-1"
     with pytest.raises(ProviderError) as error:
         current(expired, rejected=old)
     assert error.value.kind == "overloaded"
