@@ -12,6 +12,7 @@ import click
 from summonr import Config, Endpoint
 from summonr.endpoint import auth, browse, endpoint_names
 from summonr_cli.output import json_option, listing, note, say
+from summonr_cli.settings import load_config
 
 
 def _names(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
@@ -36,7 +37,7 @@ def login(
     as_json: bool,
 ) -> None:
     """Store a key, sign in, or add your own server. With no NAME, list the endpoints."""
-    config, check = _load(), not no_check
+    config, check = load_config(), not no_check
     if name is None:
         if url or model or wants_key or default:
             raise click.UsageError("Name the endpoint: summonr login NAME.")
@@ -61,17 +62,11 @@ def login(
 @click.option("--remove", is_flag=True, help="Also delete this endpoint of yours from the config.")
 def logout(name: str, remove: bool) -> None:
     """Forget an endpoint's key and sign-in."""
-    config = _load()
+    config = load_config()
     if remove:
         _tell(auth.remove_endpoint(name, config))
     else:
         _tell(auth.log_out(Endpoint.named(name, config), config))
-
-
-def _load() -> Config:
-    for line in auth.move_plaintext_keys(Config.load()):
-        note(line)
-    return Config.load()
 
 
 def _tell(lines: list[str]) -> None:
