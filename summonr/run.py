@@ -79,7 +79,7 @@ class Run:
         await self.feed.drain()
         emit = self.emit if live else self._without_text
         reply, spend = await self.meter.complete(role, endpoint or self.seat(role), request, emit)
-        self.session.append(Spent(spend) if live else Spent(spend, reply.message.text))
+        self.session.append(Spent(spend, None if live else reply.message, reply.cut))
         self.emit(RoundFinished(role, spend.model, spend.usage, spend.cost, spend.secs))
         return reply
 
