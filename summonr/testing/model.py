@@ -5,13 +5,17 @@ import json
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any, Self
 
 from summonr.endpoint.endpoint import Endpoint
+from summonr.session import Session
 from summonr.testing.render import render
+from summonr.testing.replay import replies
 from summonr.testing.request import HttpWire, ScriptedRequest, wire_of
 from summonr.testing.script import Entry, Response, as_speech, fail, settle
 from summonr.testing.server import Server, Transport
+from summonr.wire import in_process
 
 _serial = itertools.count(1)
 
@@ -33,7 +37,11 @@ class ScriptedModel:
     ) -> None:
         self.requests: list[ScriptedRequest] = []
         """What has arrived, oldest first."""
-        self._settings = {"name": "scripted", "model": "scripted", "wire": wire} | settings
+        self._settings: dict[str, Any] = {
+            "name": "scripted",
+            "model": "scripted",
+            "wire": wire,
+        } | settings
         self._entries: deque[Entry] = deque()
         self._always = script if callable(script) else None
         self._failures: list[BaseException] = []
@@ -42,6 +50,14 @@ class ScriptedModel:
         self._server: Server | None = None
         if not callable(script):
             self.add(*([script] if isinstance(script, str) else script))
+
+    @classmethod
+    def replay(cls, session: Session | str | Path, **settings: Any) -> Self:
+        """The replies of a stored session, those of its judges and child agents included.
+
+        `session` is a `Session`, a name or id, or a `.jsonl` file from `summonr export --json`.
+        """
+        return cls(replies(session), **settings)
 
     def add(self, *entries: Entry) -> None:
         """Put more entries at the end of the script."""
@@ -54,16 +70,15 @@ class ScriptedModel:
     def url(self) -> str:
         """The base URL, which ends in `/v1`."""
         if not self._url:
-            from summonr.wire import in_process
-
-            self._url = f"http://localhost:0/{next(_serial)}/v1"  # No socket has port 0.
+            self._url = f"http://scripted.invalid/{next(_serial)}/v1"  # Reserved: no host has it.
             in_process[self._url] = Transport(self._answer)
         return self._url
 
     @property
     def endpoint(self) -> Endpoint:
         """What to give to an `Agent`, a `Workflow` or a `Team`."""
-        return Endpoint(base_url=self.url, **self._settings)
+        keyless: dict[str, Any] = {} if self._server else {"api_key": ""}
+        return Endpoint(base_url=self.url, **keyless | self._settings)
 
     def check(self) -> None:
         """Raise what a script function raised, or fail on an unexpected request or unused reply."""

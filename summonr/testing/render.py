@@ -134,7 +134,7 @@ def _anthropic(speech: Speech, usage: Usage, head: Json) -> Forms:
         "output_tokens": usage.output,
     }
     head = {**head, "type": "message", "role": "assistant", "usage": counts}
-    begun = {**head, "content": [], "stop_reason": None}
+    begun: Json = {**head, "content": [], "stop_reason": None}
     events: list[Json] = [{"type": "message_start", "message": begun}]
     content = []
     for index, (block, empty, deltas) in enumerate(_anthropic_blocks(speech)):

@@ -107,7 +107,7 @@ def as_speech(entry: object) -> Speech:
         return entry
     if isinstance(entry, str):
         return reply(entry)
-    calls = entry if isinstance(entry, list | tuple) else [entry]
+    calls: Sequence[Any] = entry if isinstance(entry, list | tuple) else [entry]
     if not all(isinstance(item, ToolCall) for item in calls):
         raise TypeError(
             f"{entry!r} is not a script entry. Use text, call(...), a list of calls, reply(...), "
