@@ -100,8 +100,8 @@ def test_a_long_slow_result_and_steering_reach_the_model(model, monkeypatch):
 
 def test_calls_that_claude_code_rejects_do_not_run(model, workspace):
     bad = [use("write", '{"path": "cut", "content": "'), call("Bash", command="touch shell")]
-    model.add(bad, [*bad, use("write", path="good", content="")], "Done.")
-    assert claude().run("Go").changed == ["good"]
+    model.add(bad, [use("write", path="good", content=""), *bad], "Done.")
+    assert [len(message.calls) for message in claude().run("Go").session.messages] == [0, 1, 0, 0]
     assert [path.name for path in workspace.iterdir()] == ["good"]
 
 

@@ -22,7 +22,13 @@ class Draft:
         self.parts: list[Part] = []
         self.answered: set[str] = set()
         """The ids of the model's messages that have had content."""
-        self.streaming = False
+        self._streaming = False
+
+    @property
+    def awaited(self) -> bool:
+        """Whether Claude Code waits for a call. It may ask early, but only a whole reply runs."""
+        waiting = self._control.waiting
+        return not self._streaming and any(_id(part) in waiting for part in self.parts)
 
     @property
     def usage(self) -> Usage:
@@ -40,10 +46,10 @@ class Draft:
                 self._message(message)
             case {"type": "user", "message": {"content": [*blocks]}}:
                 # Claude Code has answered these itself, so they must not run here as well.
-                gone = {block.get("tool_use_id") for block in blocks}
-                self.parts = [
-                    p for p in self.parts if not (isinstance(p, ToolCall) and p.wire_id in gone)
-                ]
+                gone = {block.get("tool_use_id", "") for block in blocks}
+                self.parts = [part for part in self.parts if _id(part) not in gone]
+            case {"type": "result"}:
+                self._drop_calls()
             case {"type": "system", "subtype": "api_retry"}:
                 reason = f"Claude Code's request failed: {line.get('error')}."
                 self._emit(Retrying(reason, line.get("retry_delay_ms", 0) / 1000))
@@ -56,18 +62,19 @@ class Draft:
             case {"delta": {"type": "thinking_delta", "thinking": text}}:
                 self._emit(ReasoningDelta(clean(text)))
             case {"type": "message_start", "message": message}:
-                self._streamed, self.streaming = message["id"], True
+                self._drop_calls()
+                self._streamed, self._streaming = message["id"], True
                 self._counts[self._streamed] = message["usage"]
             case {"type": "message_delta", "usage": usage}:
                 self._counts[self._streamed] |= {key: n for key, n in usage.items() if n}
             case {"type": "message_stop"}:
-                self.streaming = False
+                self._streaming = False
 
     def _message(self, message: Json) -> None:
         parts = list(filter(None, map(self._part, message["content"])))
         if message["id"] != self._streamed:  # After a broken stream it may ask without streaming.
             self._counts[message["id"]] = message["usage"]
-            self.streaming = False
+            self._streaming = False
             self._show(parts)
         self.answered.add(message["id"])
         self.parts += parts
@@ -78,11 +85,21 @@ class Draft:
                 return Text(clean(text))
             case {"type": "thinking", "thinking": text} if text:
                 return Reasoning(clean(text))
+            case {"input": {"__unparsedToolInput": _}}:  # Claude Code will report the bad JSON.
+                return None
             case {"type": "tool_use", "name": name} if self._control.offers(name):
                 name, arguments = name.removeprefix(TOOL_PREFIX), json.dumps(block["input"])
                 return ToolCall(f"call_{os.urandom(8).hex()}", name, arguments, block["id"])
         return None
 
+    def _drop_calls(self) -> None:
+        """Claude Code has moved on without their results."""
+        self.parts = [part for part in self.parts if not isinstance(part, ToolCall)]
+
     def _show(self, parts: list[Part]) -> None:
         if text := "".join(part.text for part in parts if isinstance(part, Text)):
             self._emit(TextDelta(text))
+
+
+def _id(part: Part) -> str | None:
+    return part.wire_id if isinstance(part, ToolCall) else None

@@ -54,11 +54,9 @@ class Turn:
         """Read on until Claude Code waits for a tool, or has finished."""
         draft = Draft(self._control, emit)
         try:
-            # It asks for a call while the reply still streams. Nothing runs until that is whole.
-            while draft.streaming or not self._control.waiting:
-                if await self._take(await self.program.receive(), draft):
-                    draft.parts = [part for part in draft.parts if not isinstance(part, ToolCall)]
-                    break
+            ended = False
+            while not (ended or draft.awaited):
+                ended = await self._take(await self.program.receive(), draft)
             message = Message("assistant", tuple(draft.parts), self._endpoint.origin)
         except (KeyError, TypeError, ValueError) as error:
             raise ProviderError(
@@ -70,6 +68,8 @@ class Turn:
 
     async def _take(self, line: Json, draft: Draft) -> bool:
         """Act on one line, and say whether it ended the turn."""
+        draft.take(line)
+        await breathe()
         match line:
             case {"type": "result", "is_error": True}:
                 raise _error(line)
@@ -82,9 +82,6 @@ class Turn:
                 await in_thread(save_listing, self._endpoint, names, self._config)
             case {"type": "system", "subtype": "init"}:
                 self.session = line["session_id"]
-            case _:
-                draft.take(line)
-                await breathe()
         # These rounds pass unseen by the budget and by the loop's own watch for circles.
         if len(draft.answered) > self._config.limit.repeat_stall:
             raise ProviderError(
