@@ -17,7 +17,8 @@ from summonr.policy.paths import PathRules, real
 from summonr.policy.readonly import is_read_only
 from summonr.policy.secrets import is_dotenv
 from summonr.policy.shell.command import UNKNOWN, Command, Script
-from summonr.policy.shell.trace import TooComplex, trace
+from summonr.policy.shell.parse import TooComplex
+from summonr.policy.shell.trace import trace
 from summonr.policy.shell.wrappers import script_of
 from summonr.policy.targets import Targets, is_disk
 

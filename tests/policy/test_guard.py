@@ -126,6 +126,11 @@ def test_a_command_past_the_limit_is_not_waved_through(workspace):
     assert Policy(read_only=True).merged(config, workspace).check(command).action == "deny"
 
 
+def test_a_parse_that_runs_out_of_time_is_not_trusted(workspace):
+    policy = Policy().merged(Config(limits={"guard_parse_secs": 0}), workspace)
+    assert policy.check("ls | wc").action == "ask"
+
+
 def test_no_text_makes_the_guard_raise(project):
     rng = random.Random(4)
     marks = [*"\"'`$(){}[]<>|&;\\\n\t #=~*!\0é\udc80", "<<E\n", "$(", "${", "$'\\0'", "''", "--"]

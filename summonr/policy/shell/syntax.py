@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+KEYWORDS = ("if", "then", "elif", "else", "while", "until", "do", "!")
 DECLARATIONS = ("export", "local", "declare", "typeset", "readonly")
 
 

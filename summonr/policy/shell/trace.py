@@ -10,17 +10,13 @@ from summonr.config import Limits
 from summonr.policy.shell import syntax as sx
 from summonr.policy.shell.command import UNKNOWN, Command, Script
 from summonr.policy.shell.outputs import printed_by
-from summonr.policy.shell.parse import parse
+from summonr.policy.shell.parse import Effort, TooComplex, parse
 from summonr.policy.shell.scope import Scope, Values
 from summonr.policy.shell.wrappers import script_of, started_by
 
 _BREAK = "\uf8fe"  # Where an unquoted expansion splits into words.
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)=(.*)", re.DOTALL)
 _HARMLESS_VARIABLE = re.compile(r"LANG|LC_\w+|TZ|TERM|COLUMNS|NO_COLOR|CI|IFS|_")
-
-
-class TooComplex(Exception):
-    """The script is past the guard's limits."""
 
 
 def trace(source: str, folder: str, env: Mapping[str, str], limit: Limits) -> Script:
@@ -38,7 +34,7 @@ class _Tracer:
     def __init__(self, scope: Scope, limit: Limits) -> None:
         self._scope = scope
         self._limit = limit
-        self._work = 0
+        self._effort = Effort(limit)
         self._script = Script()
         self._functions: dict[str, sx.Function] = {}
         self._uncalled: dict[str, sx.Function] = {}
@@ -57,14 +53,9 @@ class _Tracer:
                 self._call(self._uncalled.popitem()[1], [UNKNOWN])
         return self._script
 
-    def _spend(self, size: int) -> None:
-        self._work += size + 1
-        if self._work > self._limit.guard_work_bytes:
-            raise TooComplex
-
     def _eval(self, source: str) -> str:
         self._script.unseen |= source.strip() == UNKNOWN
-        return self._walk(parse(source, self._spend))
+        return self._walk(parse(source, self._effort))
 
     def _walk(self, node: sx.Node, stdin: str | None = None) -> str:
         match node:
@@ -141,7 +132,7 @@ class _Tracer:
         self._scope[name] = values
 
     def _run(self, command: Command) -> str:
-        self._spend(sum(len(word) + 1 for word in command.words) * len(command.folders))
+        self._effort.spend(sum(len(word) + 1 for word in command.words) * len(command.folders))
         while command.words and (named := _ASSIGNMENT.match(command.words[0])):  # After `env`.
             self._assign(named[1], (named[2],), exported=True)
             del command.words[0]
@@ -171,7 +162,7 @@ class _Tracer:
     def _call(self, function: sx.Function, arguments: list[str]) -> None:
         self._uncalled.pop(function.name, None)
         if function.name not in self._calling:
-            self._spend(len(function.source))
+            self._effort.spend(len(function.source))
             self._calling.add(function.name)
             outer = self._scope["@"]
             self._bind(arguments)
@@ -231,7 +222,7 @@ class _Tracer:
         count = prod(map(len, options))
         if count > self._limit.guard_values:
             options, count = [each if len(each) == 1 else (UNKNOWN,) for each in options], 1
-        self._spend(count * sum(max(map(len, each)) + 1 for each in options))
+        self._effort.spend(count * sum(max(map(len, each)) + 1 for each in options))
         return ["".join(pieces) for pieces in product(*options)]
 
     def _part(self, part: sx.Part) -> Values:
@@ -248,7 +239,7 @@ class _Tracer:
                     values: Values = (self._walk(script).rstrip("\n"),)
             case sx.Variable():
                 values = self._variable(part)
-        self._spend(sum(len(value) + 1 for value in values))
+        self._effort.spend(sum(len(value) + 1 for value in values))
         return values if part.quoted else tuple(re.sub(r"\s+", _BREAK, each) for each in values)
 
     def _variable(self, variable: sx.Variable) -> Values:

@@ -8,6 +8,7 @@ import codecs
 import re
 from collections.abc import Callable
 
+from summonr.policy.shell.parse import Effort, parse
 from summonr.policy.shell.syntax import Choice, Node, Opaque, Output, Part, Text, Variable, Word
 
 _EXPANSIONS = r"""
@@ -32,19 +33,14 @@ _BRACKETS = re.compile(r"(?s)\\.|[(){}]")
 
 
 class Words:
-    """Reads words out of `source`. The callbacks parse the scripts inside them."""
+    """Reads words out of `source`. `parsed_at` gives a substitution that is already parsed."""
 
     def __init__(
-        self,
-        source: str,
-        parse: Callable[[str], Node],
-        parsed_at: Callable[[int], tuple[Node, int] | None],
-        spend: Callable[[int], None],
+        self, source: str, effort: Effort, parsed_at: Callable[[int], tuple[Node, int] | None]
     ) -> None:
         self._source = source
-        self._parse = parse
+        self._effort = effort
         self._parsed_at = parsed_at
-        self._spend = spend
 
     def word(self, start: int, end: int, *, document: bool = False) -> Word:
         """The word in that range. In a here-document, quotes are only text."""
@@ -79,7 +75,7 @@ class Words:
             case "variable":
                 return Variable(text, quoted)
             case "backticks":
-                return Output(self._parse(re.sub(r"\\([`$\\])", r"\1", text)), quoted)
+                return Output(parse(re.sub(r"\\([`$\\])", r"\1", text), self._effort), quoted)
             case "ansi":
                 return Text(unescape(text))
             case "nested":
@@ -104,14 +100,14 @@ class Words:
 
     def _parse_from(self, start: int, end: int) -> tuple[Node, int]:
         stop = self._closing(start, end)
-        return self._parse(self._source[start:stop]), stop + 1
+        return parse(self._source[start:stop], self._effort), stop + 1
 
     def _closing(self, start: int, end: int) -> int:
         """Where the bracket just before `start` closes."""
         opening = self._source[start - 1]
         steps, depth = {opening: 1, ")" if opening == "(" else "}": -1}, 1
         for bracket in _BRACKETS.finditer(self._source, start, end):
-            self._spend(len(bracket[0]))
+            self._effort.spend(len(bracket[0]))
             depth += steps.get(bracket[0], 0)
             if not depth:
                 return bracket.start()
