@@ -46,7 +46,7 @@ def _exact(line: str) -> bytes:
 
 def _loose(line: str) -> bytes:
     pattern = "".join(_LOOSE.get(char) or re.escape(char) for char in line).encode()
-    return pattern.replace(_UNDECODED.encode(), rb"(?:\xef\xbf\xbd|[\x80-\xff]{1,3}?)")
+    return pattern.replace(_UNDECODED.encode(), rb"(?:\xef\xbf\xbd|[\x80-\xff])")
 
 
 def landmarks(old: str) -> list[bytes]:

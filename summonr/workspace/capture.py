@@ -11,23 +11,22 @@ MARGIN = 8192
 
 
 def excerpt(data: bytes, start: int, end: int, redact: Redact) -> str:
-    """`data[start:end]` as redacted text, less any secret or character that an edge splits."""
+    """`data[start:end]` as redacted text. A secret or character that an edge splits goes whole."""
 
     def text(first: int, last: int) -> str:
         return redact(data[max(first, 0) : last].decode(errors="replace"))
 
-    inner = text(start, end)
-    first, last = 0, len(inner)
-    # What reads differently with more context around it is part of something larger.
-    if start > 0 and not (wider := text(start - MARGIN, end)).endswith(inner):
-        first = last - shared(inner[::-1], wider[::-1])
-    if end < len(data) and not (wider := text(start, end + MARGIN)).startswith(inner):
-        last = shared(inner, wider)
-    return inner[first:last]
+    # Redact with a margin on each side, then take off as much of each as reads the same alone.
+    whole = text(start - MARGIN, end + MARGIN)
+    first = shared(whole, text(start - MARGIN, start)) if start else 0
+    after = text(end, end + MARGIN) if end < len(data) else ""
+    return whole[first : len(whole) - shared(whole[: -len(after) - 1 : -1], after[::-1])]
 
 
 def shared(a: str, b: str) -> int:
     """How many characters two texts start with in common."""
+    if a.startswith(b):
+        return len(b)
     return len(os.path.commonprefix([a, b]))  # noqa: RUF071  (characters are what is meant)
 
 

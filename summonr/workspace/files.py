@@ -59,7 +59,7 @@ def digest(path: Path) -> bytes:
 def apply(changes: Sequence[Change]) -> None:
     """Make every change, or raise an `OSError` with every file as it was."""
     with contextlib.ExitStack() as drafts, contextlib.ExitStack() as undo:
-        ready = [_stage(change, drafts, undo) for change in changes]
+        ready = [_stage(change, drafts) for change in changes]
         # The last step needs no way back: nothing can fail after it.
         saved = [_save(change.path, drafts) for change in changes[:-1]]
         for index, (change, draft) in enumerate(zip(changes, ready, strict=True)):
@@ -69,14 +69,14 @@ def apply(changes: Sequence[Change]) -> None:
         undo.pop_all()
 
 
-def _stage(change: Change, drafts: contextlib.ExitStack, undo: contextlib.ExitStack) -> Path | None:
+def _stage(change: Change, drafts: contextlib.ExitStack) -> Path | None:
     """Write a change's result beside its file, where a failure harms nothing."""
     if change.splices is None:
         return None
     for folder in reversed(change.path.parents):
         if not folder.exists():
             folder.mkdir()
-            undo.callback(shutil.rmtree, folder, ignore_errors=True)
+            drafts.callback(_remove_if_empty, folder)
     draft = _draft(change.path, drafts)
     # Until it has its mode, a private file's copy must not be open to others.
     mode = 0o600 if change.source else 0o666
@@ -85,6 +85,11 @@ def _stage(change: Change, drafts: contextlib.ExitStack, undo: contextlib.ExitSt
     if change.source:
         _copy_attributes(change.source, draft)
     return draft
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()
 
 
 def _draft(path: Path, drafts: contextlib.ExitStack) -> Path:

@@ -30,6 +30,7 @@ _MAC_SYSTEM = "/private/etc /private/var/db/timezone /private/var/select /Applic
 _SHARED = ("/tmp", "/var/tmp", "/run")
 # What runs outside the sandbox later, or sets its rules.
 _TRUSTED = (".git/hooks", ".git/config", ".summonr", ".mcp.json")
+_SETTINGS = (".*", ".config/*", ".docker/*")  # Where in a home the policy may bar something.
 _EXTENSIONS = ("bin", "skills", "plugins")
 
 
@@ -73,11 +74,8 @@ class Sandbox:
         _grant(rights, "write" if git.is_dir() else "read", [git.resolve()], where="write")
         _grant(rights, "read", [(root / name).resolve() for name in _TRUSTED], where="write")
         if policy.strict:
-            settings = [
-                *root.glob(".env*"),
-                *Path.home().glob(".*"),
-                *Path.home().glob(".config/*"),
-            ]
+            homes = [each for glob in _SETTINGS for each in Path.home().glob(glob)]
+            settings = [*root.glob(".env*"), *homes]
             barred = [each.resolve() for each in settings if not policy.may_read(each, root)]
             _grant(rights, "none", [each for each in barred if _right(rights, each) != "none"])
 
