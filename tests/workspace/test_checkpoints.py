@@ -4,6 +4,7 @@ import stat
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -309,6 +310,18 @@ def test_discard_frees_only_what_nobody_needs(workspace, home):
     dropped.checkpoints.discard()
     assert sum(path.stat().st_size for path in home.rglob("*") if path.is_file()) < 50_000
     assert kept.undo().restored == kept.redo().restored == ["a"]
+
+
+def test_sessions_share_a_store_at_the_same_time(repo):
+    def work(number):
+        write_files(repo, {f"{number}/a": f"old {number}"})
+        turns = Turns(repo / str(number), str(number))
+        paths = turns.round_trip(f"echo {number} > a")
+        turns.checkpoints.discard()
+        return paths, turns.told
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(12))) == [(("a",), [])] * 12
 
 
 def test_the_net_of_several_turns(workspace):

@@ -2,8 +2,9 @@
 
 import contextlib
 import stat
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from summonr.errors import WorkspaceError
 from summonr.workspace.checkpoints import branches, disk
@@ -17,8 +18,7 @@ from summonr.workspace.checkpoints.store import Store, object_id
 _UNKNOWN = Version("", 0)
 
 
-@dataclass
-class Restored:
+class Restored(Struct):
     """What an undo or a redo did to the workspace."""
 
     restored: list[str] = field(default_factory=list)

@@ -144,9 +144,9 @@ class Store:
         """Drop the session, and the objects that no other one needs."""
         for folder in (self.folder, self.refs):
             shutil.rmtree(folder, ignore_errors=True)
-        # While another session takes a checkpoint, the space waits for the next discard.
+        # If the store is in use, or the disk too full to repack, this waits for the next discard.
         with (
-            contextlib.suppress(BlockingIOError),
+            contextlib.suppress(OSError, WorkspaceError),
             lock(self.path.with_suffix(".lock"), "alone or fail"),
         ):
             if any(self.folder.parent.iterdir()):
