@@ -74,7 +74,7 @@ class History:
                 if part.text and not part.text.isspace():
                     parts.append(Text(clean(part.text), part.opaque if own else None))
             elif isinstance(part, Image):
-                shown = self._codec.endpoint.vision and at >= self.imageless
+                shown = self._codec.endpoint.vision is not False and at >= self.imageless
                 parts.append((shown and Image.sniff(part.data)) or _NO_IMAGE)
             elif isinstance(part, ToolCall):
                 parts.append(self._call(part, issued=message.origin == self._origin, signed=own))
