@@ -9,7 +9,7 @@ import msgspec
 from summonr.config import Config
 from summonr.endpoint import catalog, presets
 from summonr.endpoint.catalog import Model
-from summonr.endpoint.credentials import SIGNED_IN, key_source
+from summonr.endpoint.directory import is_signed_in
 from summonr.endpoint.endpoint import Effort, Endpoint
 from summonr.endpoint.families import bare, claude_max_tokens, vendor
 from summonr.endpoint.price import Price
@@ -32,10 +32,11 @@ def complete(
     values = _beneath(given, {"name": endpoint.host} | _habits(endpoint))
     values |= _model_rows(endpoint, values["model"])
     known = describe(values["catalog"], values["model"], config)
-    is_metered = not values["plan"] and not _is_signed_in(endpoint, config)
+    is_metered = not values["plan"] and not is_signed_in(endpoint, config)
     values = _beneath(values, _facts(known, values, config, is_metered))
     filled = tuple((key, given[key], new) for key, new in values.items() if new != given[key])
-    return replace(endpoint, **values | {"_filled": filled})
+    values["_filled"] = filled
+    return replace(endpoint, **values)
 
 
 def own_effort(endpoint: Endpoint) -> Effort | None:
@@ -79,14 +80,9 @@ def _model_rows(endpoint: Endpoint, model: str) -> Values:
     return {key: value for key, value in items if value is not None}
 
 
-def _is_signed_in(endpoint: Endpoint, config: Config) -> bool:
-    return bool(endpoint.auth) and key_source(endpoint, config) == SIGNED_IN
-
-
 def _facts(known: Model, values: Values, config: Config, is_metered: bool) -> Values:
     facts: Values = {"context_window": known.window, "max_output": known.output}
-    if all(row.vision is None for row in values["models"].values()):
-        facts["vision"] = known.vision
+    facts["vision"] = known.vision is not False
     if known.reasoning:
         facts["effort"] = "high"
     elif known.reasoning is False and values["match_models"]:

@@ -37,7 +37,8 @@ class Directory:
         self._choices = config.table("provider", dict[str, RouteChoice]) if config.provider else {}
         for name in self._choices:
             self._check_choice(name)
-        for name in config.endpoint:
+        # A provider's table comes first, as its routes are built on it.
+        for name in sorted(config.endpoint, key=lambda name: not presets.routes(name)):
             self._check_table(name)
 
     def endpoint(self, name: str) -> Endpoint:
@@ -52,9 +53,10 @@ class Directory:
         if preset and preset.off and not self._has_url(name):
             raise ConfigError(f"{name} is off: {preset.off}. Pick another endpoint.")
         endpoint = self.build(preset.name if preset else name)
-        is_preset_model = preset and "model" not in self.config.endpoint.get(preset.name, {})
-        if preset and preset.signin_model and is_preset_model and self.signed_in(endpoint):
-            return replace(endpoint, model=preset.signin_model)
+        has_own_model = "model" in self.config.endpoint.get(endpoint.name, ())
+        model = preset.signin_model if preset and not has_own_model else None
+        if model and is_signed_in(endpoint, self.config):
+            return replace(endpoint, model=model)
         return endpoint
 
     def route(self, name: str) -> Preset | None:
@@ -100,9 +102,6 @@ class Directory:
 
     def names(self) -> list[str]:
         return list(dict.fromkeys((*self.providers(), *self.routes())))
-
-    def signed_in(self, endpoint: Endpoint) -> bool:
-        return bool(endpoint.auth) and key_source(endpoint, self.config) == SIGNED_IN
 
     def _has_url(self, name: str) -> bool:
         return "base_url" in self.config.endpoint.get(name, ())
@@ -154,6 +153,10 @@ class Directory:
 def is_endpoint(name: str, config: Config) -> bool:
     """Whether `name` is a provider, a route or one of the user's endpoints."""
     return name in config.endpoint or presets.built_in(name)
+
+
+def is_signed_in(endpoint: Endpoint, config: Config) -> bool:
+    return bool(endpoint.auth) and key_source(endpoint, config) == SIGNED_IN
 
 
 def endpoint_names(config: Config) -> list[str]:

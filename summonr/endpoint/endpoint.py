@@ -68,7 +68,8 @@ class Endpoint:
     max_output: Tokens | None = None
     """The highest `max_tokens` that the model takes."""
     context_window: Tokens | None = None
-    vision: bool = True
+    vision: bool | None = None
+    """Whether the model takes images. Unless the catalog says not, it is taken to."""
     effort: Effort | None = None
     reasoning_levels: tuple[Level, ...] | None = None
     thinking_off: ThinkingOff | None = None
@@ -113,9 +114,7 @@ class Endpoint:
     _filled: Any = ()
 
     def __post_init__(self) -> None:
-        filled = vars(self).pop("_filled", ())
         coerce(self)
-        vars(self)["_filled"] = filled
         url = self.base_url.strip().rstrip("/").removesuffix(_REQUEST_PATHS.get(self.wire, ""))
         vars(self).update(base_url=url, model=self.model.strip())
         if problem := self._problem():

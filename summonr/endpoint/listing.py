@@ -65,7 +65,13 @@ class _Entry(Struct):
 
 class _Page(Struct):
     data: list[_Entry] | msgspec.UnsetType | None = msgspec.UNSET
-    models: list[_Entry] | msgspec.UnsetType = msgspec.UNSET
+    """Ollama sends `null` when it has no models."""
+    models: list[_Entry] | None = None
+
+    def entries(self) -> list[_Entry]:
+        if self.data is msgspec.UNSET and self.models is None:
+            raise ValueError("not a list of models")
+        return self.data or self.models or []
 
 
 def listings(config: Config) -> Listings:
@@ -146,11 +152,8 @@ def _read(response: Fetched, endpoint: Endpoint) -> Probe:
 
 def _ids(body: bytes) -> tuple[str, ...]:
     page = msgspec.json.decode(body, type=_Page | list[_Entry])
-    if isinstance(page, _Page):
-        page = page.models if page.data is msgspec.UNSET else page.data or []
-    if page is msgspec.UNSET:
-        raise ValueError("not a list of models")
-    chats = (entry for entry in page if "generateContent" in entry.methods)
+    entries = page.entries() if isinstance(page, _Page) else page
+    chats = (entry for entry in entries if "generateContent" in entry.methods)
     ids = (entry.id or (entry.name or "").removeprefix("models/") for entry in chats)
     return tuple(dict.fromkeys(id for id in ids if id and id.isprintable()))
 

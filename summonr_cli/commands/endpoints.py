@@ -9,6 +9,8 @@ import msgspec
 from summonr import Config
 from summonr.endpoint import browse
 from summonr_cli.output import json_option, listing, note
+from summonr_cli.settings import load_config
+
 
 @click.command()
 @click.option("--all", "everything", is_flag=True, help="Add those that are not set up.")
@@ -16,7 +18,7 @@ from summonr_cli.output import json_option, listing, note
 @json_option
 def endpoints(everything: bool, check: bool, as_json: bool) -> None:
     """List the endpoints that are set up, or all of them when none is."""
-    config = Config.load()
+    config = load_config()
     rows = browse.statuses(config)
     ready = [row for row in rows if row.set_up]
     rows = asyncio.run(_ask(rows if everything or not ready else ready, check, config))
