@@ -20,7 +20,7 @@ from summonr.policy.shell.command import UNKNOWN, Command, Script
 from summonr.policy.shell.parse import TooComplex
 from summonr.policy.shell.trace import trace
 from summonr.policy.shell.wrappers import script_of
-from summonr.policy.targets import Targets, is_disk
+from summonr.policy.targets import Targets, is_vital
 
 if TYPE_CHECKING:
     from summonr.policy.policy import Policy
@@ -66,8 +66,8 @@ class Guard:
     def _on_script(self, script: Script) -> Iterator[Decision]:
         if script.fork_bomb:
             yield Decision("ask", "The script is a fork bomb, which would hang the machine.")
-        if any(map(is_disk, script.writes)):
-            yield Decision("ask", "The script writes straight to a disk.")
+        if any(map(is_vital, script.writes)):
+            yield Decision("ask", f"The script {rules.OVERWRITES_VITAL}.")
         if script.unseen and self._policy.confirm == "risky":
             yield Decision("ask", "The script gives a shell commands that cannot be seen first.")
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from summonr.policy.entries import describes, has_flag
 from summonr.policy.shell.command import Command
-from summonr.policy.targets import Targets, is_disk, is_everything
+from summonr.policy.targets import Targets, is_everything, is_vital
 
 
 class Rule(Struct, frozen=True):
@@ -21,6 +21,7 @@ class Rule(Struct, frozen=True):
     """Flags that make it harmless."""
 
 
+OVERWRITES_VITAL = "overwrites a disk or a file that the system needs"
 _DISK = "can erase a disk"
 _CLOUD = "destroys infrastructure"
 _CLUSTER = "deletes cluster resources with their data"
@@ -119,12 +120,12 @@ def destruction(command: Command, targets: Targets) -> Iterator[str]:
     if program in _DATABASE_CLIENTS and ":memory:" not in arguments:
         texts = (re.sub(_SQL_DATA, " ", text) for text in (*arguments, command.stdin or ""))
         yield from (_DATA for text in texts if re.search(_SQL_DROP, text))
-    if any(is_disk(path) for word in overwritten(command) for path in command.located(word)):
-        yield _DISK
+    if any(is_vital(path) for word in overwritten(command) for path in command.located(word)):
+        yield OVERWRITES_VITAL
     for word in _deleted_whole(command):
         if lost := targets.loss(command, word):
             yield f"deletes {lost}"
-    for word, verb in _changed_whole(command):
+    for word, verb in _changed_whole(command, targets):
         if place := targets.outside(command, word):
             yield f"{verb} {place}"
 
@@ -159,7 +160,7 @@ def _deleted_whole(command: Command) -> list[str]:
     return []
 
 
-def _changed_whole(command: Command) -> list[tuple[str, str]]:
+def _changed_whole(command: Command, targets: Targets) -> list[tuple[str, str]]:
     """Changes that are harmless in the workspace and ruinous on the system or the home."""
     program, operands = command.program, command.operands
     if program in ("chmod", "chown", "chgrp") and has_flag(command.arguments, "-R", "--recursive"):
@@ -167,7 +168,8 @@ def _changed_whole(command: Command) -> list[tuple[str, str]]:
     if program == "shred":
         return [(word, "shreds") for word in operands]
     if program == "mv":
-        return [(word, "empties") for word in operands[:-1] if is_everything(word)]
+        whole = [w for w in operands[:-1] if is_everything(w) or targets.is_top(command, w)]
+        return [(word, "moves away all of") for word in whole]
     return []
 
 

@@ -12,13 +12,15 @@ from summonr.policy.shell.command import UNKNOWN, Command
 
 _TEMP = ("/tmp", "/var/tmp", "/dev/shm", "/var/folders")
 _EVERYTHING = re.compile(r"\.{0,2}(?:[?*]|\[[!^]\.\])*\*|\*\.\*")
-_DEVICE = re.compile(
+_VITAL = re.compile(
     r"/dev/(?:[shv]d[a-z]|xvd|nvme|mmcblk|r?disk|md\d|dm-|mapper/|loop\d|nbd|k?mem$|root$)"
+    r"|/etc/(?:passwd|shadow|group|sudoers|fstab)$|/boot/"
 )
 
 
-def is_disk(path: str) -> bool:
-    return bool(_DEVICE.match(f"/{os.path.normpath(path).lstrip('/')}")) and path.startswith("/")
+def is_vital(path: str) -> bool:
+    """Whether a path is a disk, or a file that the system cannot start without."""
+    return bool(_VITAL.match(f"/{os.path.normpath(path).lstrip('/')}")) and path.startswith("/")
 
 
 def is_everything(word: str) -> bool:
@@ -49,6 +51,10 @@ class Targets:
         """Where `word` points, if that is neither in the workspace nor in a temp folder."""
         paths = (_resolve(text) for text in command.located(word) if UNKNOWN not in text)
         return next((self._name(path) for path in paths if not self._area(path)), None)
+
+    def is_top(self, command: Command, word: str) -> bool:
+        """Whether `word` is the home folder or one of its parents."""
+        return any(inside(self._home, _resolve(text)) for text in command.located(word))
 
     def _beyond_checkpoint(self, path: Path, *, climbs: bool) -> str | None:
         area = self._area(path)

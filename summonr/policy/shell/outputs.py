@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 
 from summonr.policy.entries import has_flag
 from summonr.policy.shell.command import UNKNOWN, Command, value_of
@@ -20,6 +21,8 @@ def printed_by(command: Command) -> str:
             return command.stdin or UNKNOWN
         case "pwd", _:
             return "\n".join(command.folders)
+        case "git", ["rev-parse"] if "--show-toplevel" in command.arguments:
+            return "\n".join(map(_repository, command.folders))
         case "find", _ if not has_flag(command.arguments, "-exec*", "-printf"):
             return "\n".join(found_by(command))
         case ("which" | "command" | "realpath" | "ls", [_, *_] as names) if _echoes(command):
@@ -34,6 +37,11 @@ def printed_by(command: Command) -> str:
 def _echoes(command: Command) -> bool:
     """Whether it prints other names for its operands."""
     return has_flag(command.arguments, "-d") if command.program == "ls" else True
+
+
+def _repository(folder: str) -> str:
+    holders = (Path(folder), *Path(folder).parents)
+    return next((str(each) for each in holders if os.path.exists(each / ".git")), UNKNOWN)
 
 
 def _temporary(command: Command, templates: list[str]) -> str:

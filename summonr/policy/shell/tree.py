@@ -34,6 +34,7 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)(\+?)=")
 # all but printable ASCII, the `$` that it misplaces in `$a/$b/c`, and the `\` of `\rm` at the
 # start of a line, which it joins to the line before.
 _HIDDEN = re.compile(r"[^\t\n -~]|\$(?=[A-Za-z_])|(?<=\n)\\(?=[^\n])")
+_LONE_BACKSLASH = re.compile(r"(?m)(?<!\\\n)^[ \t]*+\\$")  # It joins that one too.
 _DECLARATIONS = [(Text(name),) for name in DECLARATIONS]
 _COMMANDS = {"command", "declaration_command", "unset_command", "variable_assignments"}
 _SEQUENCES = {"program", "compound_statement", "negated_command", "ERROR"}
@@ -41,6 +42,11 @@ _BRANCHES = {"if_statement", "while_statement", "case_statement", "c_style_for_s
 _BRANCHES |= {"do_group", "elif_clause", "else_clause", "case_item"}
 _DOCUMENT = {"heredoc_start", "heredoc_body", "heredoc_end"}
 _SUBSHELLS = {"subshell", "command_substitution", "process_substitution"}
+
+
+def _masked(source: str) -> bytes:
+    spaced = _LONE_BACKSLASH.sub(lambda line: " " * len(line[0]), source)
+    return _HIDDEN.sub("x", spaced).encode()
 
 
 def _syntax_tree(text: bytes, effort: Effort) -> ts.Node:
@@ -59,7 +65,7 @@ def _syntax_tree(text: bytes, effort: Effort) -> ts.Node:
 class Tree:
     def __init__(self, source: str, effort: Effort) -> None:
         self._source = source
-        self._root = _syntax_tree(_HIDDEN.sub("x", source).encode(), effort)
+        self._root = _syntax_tree(_masked(source), effort)
         self._words = Words(source, effort, self._parsed_at)
 
     def read(self) -> Node:

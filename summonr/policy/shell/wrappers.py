@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import groupby, takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -68,6 +68,9 @@ def started_by(command: Command) -> Iterator[Command]:
     program, arguments = command.program, command.arguments
     if program == "find":
         yield from _find_actions(command)
+    elif program == UNKNOWN and arguments:  # `$RM -rf x`, or `$SUDO rm -rf x`.
+        removes = arguments[0] in ("-rf", "-fr")
+        yield replace(command, words=["rm", *arguments] if removes else arguments)
     elif program in ("xargs", "parallel"):
         yield _with_input(command)
     elif program in ("su", "flock", "script") and (text := value_of(arguments, "-c", "--command")):
@@ -108,12 +111,18 @@ def found_by(command: Command) -> list[str]:
     tests = list(takewhile(lambda word: word not in {"-delete", *_FIND_ACTIONS}, arguments))
     if "-prune" in tests and "-o" in tests[tests.index("-prune") :]:
         tests = tests[tests.index("-o", tests.index("-prune")) :]
-    names = [
+    branches = [list(words) for is_or, words in groupby(tests, "-o".__eq__) if not is_or]
+    names = [name for branch in branches or [[]] for name in _names_tested(branch)]
+    return [f"{root}/{name}" for root in roots or ["."] for name in names]
+
+
+def _names_tested(tests: list[str]) -> list[str]:
+    """A test of age or size matches only some files, as a plain name does."""
+    return [
         "some" if test in _FIND_FILTERS else name.removeprefix("./")
         for before, test, name in zip(["", *tests], tests, [*tests[1:], ""], strict=False)
         if before not in ("!", "-not") and (test in _FIND_NAMES or test in _FIND_FILTERS)
-    ]
-    return [f"{root}/{name}" for root in roots or ["."] for name in names or ["*"]]
+    ] or ["*"]
 
 
 def _unwrapped(command: Command, wrapper: Wrapper, arguments: list[str]) -> Command:

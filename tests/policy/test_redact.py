@@ -1,0 +1,129 @@
+"""Secrets stay out of what the model reads and what is stored. All values here are made up."""
+
+import os
+
+import pytest
+
+from summonr import Agent, Config, ToolError
+from summonr.policy import Redactor
+from summonr.testing import ScriptedModel, call
+from tests.support import write_files
+
+MARK = "[REDACTED]"
+
+
+def redactor(workspace, *known):
+    return Redactor(workspace, Config(), lambda: known)
+
+
+def test_secrets(workspace, home, monkeypatch):
+    provider, token, stored = "sk-provider-0001", "token-value-0002", "dotenv-value-0003"
+    monkeypatch.setenv("OPENAI_API_KEY", provider)
+    monkeypatch.setenv("DEPLOY_TOKEN", token)
+    (workspace / ".env").write_text(f"STRIPE_KEY={stored}\nDEBUG=true\n")
+    seen = []
+    script = [
+        call("run_command", command='env; cat .env; echo "key:${OPENAI_API_KEY-withheld}"'),
+        call("read", path=".env"),
+        call("search", pattern="STRIPE", path=".env"),
+        call("run_command", command="cp .env copy.txt"),
+        "Done.",
+    ]
+    with ScriptedModel(script) as model:
+        result = Agent(model.endpoint, on_event=seen.append).run("Look")
+    sent = str(model.requests[-1].body)
+    assert all(text in sent for text in ("key:withheld", f"DEPLOY_TOKEN={MARK}", "DEBUG=true"))
+    assert f"STRIPE_KEY={MARK}" in result.diff
+    records = [path.read_text() for path in home.rglob("*") if path.suffix in (".jsonl", ".log")]
+    everything = "".join([sent, repr(seen), str(result.to_dict()), *records])
+    assert records and [each for each in (provider, token, stored) if each in everything] == []
+
+
+@pytest.mark.parametrize(
+    "look", [call("read", path="a/b/.env"), call("run_command", command="cd a/b && cat .e*v .env")]
+)
+def test_a_dotenv_beyond_the_first_search_is_learnt_when_it_is_named(look, workspace):
+    write_files(workspace, {"a/b/.env": "API_TOKEN=deep-value-0004"})
+    with ScriptedModel([look, "Done."]) as model:
+        Agent(model.endpoint, config=Config(limits={"dotenv_folders": 1})).run("Look")
+    assert f"API_TOKEN={MARK}" in model.requests[-1].last
+    assert "deep-value" not in model.requests[-1].last
+
+
+def test_a_rewrite_cannot_put_the_mark_over_a_secret(workspace):
+    (workspace / ".env").write_text("API_TOKEN=real-value-0005\nPORT=1\n")
+    script = [
+        call("read", path=".env"),
+        call("write", path=".env", content=f"API_TOKEN={MARK}\nPORT=2\n"),
+        call("edit", path=".env", old="PORT=1", new="PORT=3"),
+        "Done.",
+    ]
+    with ScriptedModel(script) as model:
+        Agent(model.endpoint).run("Change the port")
+    assert "stands for a secret" in model.requests[2].last
+    assert (workspace / ".env").read_text() == "API_TOKEN=real-value-0005\nPORT=3\n"
+
+
+def test_the_mark_may_be_written_where_no_secret_is_lost(workspace):
+    check_write = redactor(workspace, "known-value").check_write
+    check_write(f"Logs show {MARK}.", "Logs show stars.")
+    check_write(f"known-value {MARK}", "known-value")
+    with pytest.raises(ToolError):
+        check_write(MARK, "known-value")
+
+
+@pytest.mark.parametrize(
+    ("line", "secret"),
+    [
+        ("API_TOKEN=abcd-1234-x", "abcd-1234-x"),
+        ("export  api_key = 'abcd 1234#x' # note", "abcd 1234#x"),
+        ('\ufeffAPP_SECRET="abcd\\"1234"\r\n', 'abcd"1234'),
+        ("# OLD_KEY=abcd-1234-x # revoked", "abcd-1234-x"),
+        ("PGPASSWORD=swordfish", "swordfish"),
+        ("DB_PASSWORD=pässwörd€1\r\nB=1", "pässwörd€1"),
+        ("DATABASE_URL=postgres://app:s3cret%21x@db/app", "s3cret!x"),
+        ("WEBHOOK=f3a9c1d27b8e4f60a1b2", "f3a9c1d27b8e4f60a1b2"),
+        ('TLS_KEY="-----BEGIN-----\nfirstline+A\nsecondline+B\n-----END-----"', "secondline+B"),
+    ],
+)
+def test_secret_values_of_a_dotenv_file(line, secret, workspace):
+    write_files(workspace, {"backend/.env.local": line})
+    assert redactor(workspace).redact(f"<{secret}>") == f"<{MARK}>"
+
+
+def test_ordinary_values_are_left_alone(workspace):
+    text = """
+        API_TOKEN=short
+        POSTGRES_PASSWORD=postgres
+        DB_PASSWORD=changeme
+        SORT_KEY=created_at
+        SSH_KEY=/home/app/.ssh/id_ed25519
+        OPENAI_API_KEY=your-api-key-here
+        OTHER_KEY=${OPENAI_API_KEY}
+        MODEL=claude-sonnet-4-5-20250929
+        DATABASE_URL=postgres://postgres:password@localhost:5432/development
+        MONKEY=capuchin-monkey
+    """
+    write_files(workspace, {".env": text, ".env.example": "A_TOKEN=sample-value-1"})
+    assert redactor(workspace).redact(f"{text} sample-value-1") == f"{text} sample-value-1"
+
+
+def test_refresh_learns_new_values_and_keeps_old_ones(workspace):
+    secrets = redactor(workspace)
+    assert secrets.redact("first-value") == "first-value"
+    for value in ("first-value", "second-value"):
+        (workspace / ".env").write_text(f"A_TOKEN={value}")
+        secrets.refresh()
+    assert secrets.redact("first-value second-value") == f"{MARK} {MARK}"
+
+
+def test_overlapping_short_and_escaped_secrets(workspace):
+    secrets = redactor(workspace, "prefix-01", "prefix-01-and-more", 'quo"ted-value')
+    secrets.add("ED")
+    assert secrets.redact('prefix-01-and-more ED quo\\"ted-value') == f"{MARK} {MARK} {MARK}"
+
+
+def test_a_dotenv_that_is_a_pipe_or_a_folder_is_passed_over(workspace):
+    os.mkfifo(workspace / ".env.pipe")
+    (workspace / ".env").mkdir()
+    assert redactor(workspace).redact("text") == "text"
