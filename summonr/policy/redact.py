@@ -12,6 +12,7 @@ from summonr.errors import ToolError
 from summonr.policy import secrets
 
 MARK = "[REDACTED]"
+_TELLING = 3  # Fewer characters than this give nothing away.
 _NOT_SOURCE = {"node_modules", "venv", "target", "vendor", "__pycache__"}
 
 
@@ -31,6 +32,15 @@ class Redactor:
     def redact(self, text: str) -> str:
         found = self._found_in(text)
         return re.sub("|".join(map(re.escape, found)), MARK, text) if found else text
+
+    def may_begin_secret(self, text: str) -> bool:
+        """Whether more output could turn the end of `text` into a secret."""
+        return any(
+            text.endswith(form[:size])
+            for form in self._all_forms()
+            if form[:_TELLING] in text[-len(form) :]
+            for size in range(_TELLING, len(form))
+        )
 
     def add(self, secret: str) -> None:
         """Redact this too, however short it is."""
@@ -67,9 +77,12 @@ class Redactor:
             )
 
     def _found_in(self, text: str) -> list[str]:
+        return [form for form in self._all_forms() if form in text]
+
+    def _all_forms(self) -> tuple[str, ...]:
         if not self._loaded:
             self.refresh()
-        return [form for form in self._forms if form in text]
+        return self._forms
 
     def _learn(self, values: Iterable[str]) -> None:
         for value in values:

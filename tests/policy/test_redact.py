@@ -123,6 +123,12 @@ def test_overlapping_short_and_escaped_secrets(workspace):
     assert secrets.redact('prefix-01-and-more ED quo\\"ted-value') == f"{MARK} {MARK} {MARK}"
 
 
+def test_output_that_stops_inside_a_secret_is_recognised(workspace):
+    may_begin_secret = redactor(workspace, "known-value").may_begin_secret
+    assert may_begin_secret("key: known-v")
+    assert not any(map(may_begin_secret, ["ok", "known issue", "key: known-value"]))
+
+
 def test_a_dotenv_that_is_a_pipe_or_a_folder_is_passed_over(workspace):
     os.mkfifo(workspace / ".env.pipe")
     (workspace / ".env").mkdir()
