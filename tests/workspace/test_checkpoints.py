@@ -71,6 +71,7 @@ class Turns:
         ("rm a; mkdir -p a/b; echo 1 > a/b/c", ["a", "a/b/c"]),
         ("rm -r d; echo 1 > d", ["d", "d/e/f"]),
         ("mv d moved; ln -s moved d", ["d", "d/e/f", "moved/e/f"]),
+        ("mv d x; mkdir x/y; mv x/e x/y; mv x d", ["d/e/f", "d/y/e/f"]),
         ("rmdir empty; mkdir -p new/inner", []),
         ("echo 1 > empty/new; rm d/e/f", ["d/e/f", "empty/new"]),
         ("mkdir ':(x)'; echo 1 > ':(x)/*\n é'; echo 1 > ./-n", ["-n", ":(x)/*\n é"]),
@@ -82,6 +83,7 @@ def test_exact_round_trip(workspace, command, changed):
     (workspace / "private").chmod(0o600)
     (workspace / "link").symlink_to("a")
     (workspace / "empty").mkdir()
+    time.sleep(0.03)  # So that no file's time falls inside the turn by chance.
     assert list(Turns(workspace).round_trip(command)) == changed
 
 

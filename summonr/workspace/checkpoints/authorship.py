@@ -1,5 +1,6 @@
 """Telling a turn's changes from the user's, by file times."""
 
+import math
 import os
 import sys
 from pathlib import Path
@@ -20,7 +21,8 @@ class Window(NamedTuple):
 
 
 class Authorship:
-    def __init__(self, began: float, windows: list[Window]) -> None:
+    def __init__(self, root: Path, began: float, windows: list[Window]) -> None:
+        self.above = set(root.parents)
         self.began = began
         self.windows = windows
         self.commands = [window for window in windows if not window.declared]
@@ -35,8 +37,8 @@ class Authorship:
             return _during(changed_at(status), self.commands)
         # Deleted, or moved along with a folder. A folder's time shows only its last change, so
         # any command that began before then may have done it.
-        folder = next(filter(None, map(status_of, path.parents)))
-        latest = float("inf") if status else changed_at(folder)
+        folders = filter(None, map(status_of, set(path.parents) - self.above))
+        latest = math.inf if status else max(map(changed_at, folders), default=math.inf)
         return any(window.start - _slack(latest) <= latest for window in self.commands)
 
     def by_user(self, when: float, *, declared: bool) -> bool:

@@ -84,7 +84,7 @@ def conclude(
     """Fill in `turn` from the workspace as it is now. Returns the paths that a diff shows."""
     root = Path(turn.root)
     repository = Repository.around(root)
-    ending = Ending(turn, store, repository, Authorship(turn.began, windows))
+    ending = Ending(turn, store, repository, Authorship(root, turn.began, windows))
     known = set(turn.left)
     if before:
         with _announcing(turn, progress), store.held():
