@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from summonr.tools.tool import Tool, ToolOutput, tool
     from summonr.undo import Undone
     from summonr.work.goal import Goal
+    from summonr.work.steps import Steps
     from summonr.work.workflow import Workflow
 
 __version__ = "0.1.0"
@@ -56,6 +57,7 @@ _MODULES = {
     "tools.tool": ["Tool", "ToolOutput", "tool"],
     "undo": ["Undone"],
     "work.goal": ["Goal"],
+    "work.steps": ["Steps"],
     "work.workflow": ["Workflow"],
 }
 
@@ -80,6 +82,7 @@ __all__ = [
     "Result",
     "Session",
     "SessionError",
+    "Steps",
     "SummonrError",
     "Tool",
     "ToolContext",

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from typing import Unpack
 
     from summonr.undo import Undone
+    from summonr.work.checked import Options
     from summonr.work.goal import GoalOptions
 
 T = TypeVar("T")
@@ -167,6 +168,20 @@ class Agent:
         from summonr.work.goal import Goal
 
         return await self.arun(Goal(objective, **options))
+
+    def run_steps(self, plan: str | os.PathLike[str], **options: Unpack[Options]) -> Result[None]:
+        """Work through a numbered plan, given as a file or as text: `run(Steps(plan, ...))`."""
+        from summonr.work.steps import Steps
+
+        return self.run(Steps(plan, **options))
+
+    async def arun_steps(
+        self, plan: str | os.PathLike[str], **options: Unpack[Options]
+    ) -> Result[None]:
+        """`run_steps`, on the caller's event loop."""
+        from summonr.work.steps import Steps
+
+        return await self.arun(Steps(plan, **options))
 
     def steer(self, text: str) -> None:
         """Add a message to the run, before its next request. Any thread may call this."""
@@ -338,6 +353,12 @@ class Agent:
         notes, self._notes = self._notes, ()
         for note in notes:
             run.warn(note)
+        if os.path.isdir(self.config.home / "set-aside"):  # A goal was killed during its check.
+            from summonr.work.aside import recover
+
+            await runtime.to_the_end(
+                runtime.in_thread(recover, self.workspace, self.config, run.warn)
+            )
         tools = [*builtin.tools(endpoint, self._builtin), *self._tools]
         await conversation.equip(tools, self._instructions, builtin.NAMES - self._builtin)
         await job(conversation)

@@ -112,7 +112,7 @@ class Run:
 
     async def compare(self) -> tuple[list[str], str]:
         """The paths that the run has changed so far, and their diff."""
-        if not any(turn.paths for turn in self.changes):
+        if not any(turn.paths or turn.open for turn in self.changes):
             return [], ""
         changed, diff = await runtime.in_thread(self.site.checkpoints.compare, self.changes)
         return changed, self.site.redactor.redact(diff)

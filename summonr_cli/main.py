@@ -25,6 +25,7 @@ COMMANDS = {
     "diff": ("changes", "Show what changed"),
     "undo": ("changes", "Take back the last turn"),
     "redo": ("changes", "Bring back the turn that undo took"),
+    "workflows": ("workflows", "List the saved workflows"),
     "doctor": ("doctor", "Check the installation and report crashed runs"),
 }
 
