@@ -67,14 +67,15 @@ async def _run(context: ToolContext, command: str, timeout: float, background: b
 
 async def _leave(site: Site, job: Job, exited: bool) -> ToolOutput:
     """Keep what still runs as a job, if there is room for one."""
-    state = f"exit {job.process.status}; what it started is" if exited else "it is"
-    ok = job.process.status == 0
+    status = job.process.status if exited else None
+    what = f"exit {status}; what it started" if exited else "the command"
     if reason := _no_room(site):
         await job.process.aclose()
         hint = "" if exited else "; timeout_secs gives it longer"
-        return await _report(site, job, f"{state} now killed, as {reason}{hint}", ok=exited and ok)
+        note = f"{what} was still running and was killed, as {reason}{hint}"
+        return await _report(site, job, note, ok=status == 0)
     site.shell.keep(job)
-    return await _report(site, job, f"{state} still running as job {job.id}", ok=ok or not exited)
+    return await _report(site, job, f"{what} is still running as job {job.id}", ok=not status)
 
 
 async def _poll(context: ToolContext, id: int, timeout: float, kill: bool) -> ToolOutput:
@@ -119,7 +120,8 @@ async def _report(site: Site, job: Job, note: str, *, ok: bool) -> ToolOutput:
     """The output that the model has not read, and `note` on how things stand."""
     if job.unread.total > site.config.limit.command_output_bytes or job.id:
         site.redactor.refresh()  # The command may have written a secret, and cuts come first.
-    text, cut = job.unread.take(site.redactor.redact, unfinished=not job.process.ended)
+    unfinished = not job.process.ended and site.redactor.may_begin_secret(job.unread.last)
+    text, cut = job.unread.take(site.redactor.redact, unfinished=unfinished)
     lines = [text.removesuffix("\n")] if text else []
     if cut:
         lines.append(f"[{await _more(site, job)}]")

@@ -20,11 +20,12 @@ def expand(glob: str) -> list[str]:
     return [each for each in globs if not re.search(r"\{[^{}]*\}", each)]
 
 
-def matcher(globs: list[str]) -> re.Pattern[str]:
+def matcher(globs: list[str], *, exclude: bool) -> re.Pattern[str]:
     """Its `fullmatch` takes a relative path. A glob with no slash matches a name at any depth."""
     options = (glob if "/" in glob else f"**/{glob}" for glob in globs)
+    regex = "|".join("".join(map(_regex, _TOKEN.findall(option))) for option in options)
     try:
-        return re.compile("|".join("".join(map(_regex, _TOKEN.findall(o))) for o in options), re.S)
+        return re.compile(rf"(?!(?:{regex})\Z).*" if exclude else regex, re.S)
     except re.error as error:
         raise ToolError(f"The glob is not valid: {error.msg}.") from None
 

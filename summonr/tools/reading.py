@@ -39,7 +39,7 @@ def _image(site: Site, path: Path, data: bytes) -> ToolOutput:
 
 def _folder(site: Site, path: Path, offset: int, count: int) -> str:
     with os.scandir(path) as entries:
-        names = sorted(entry.name + "/" * entry.is_dir() for entry in entries)
+        names = sorted(entry.name + "/" * os.path.isdir(entry) for entry in entries)
     names = [name for name in names if site.policy.may_read(path / name, site.root)]
     first = _first(offset, len(names), "entries")
     return _page(site, names[first - 1 :], first, count, len(names)) or "[empty folder]"

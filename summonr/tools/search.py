@@ -14,4 +14,6 @@ async def search(context: ToolContext, pattern: str = "", glob: str = "", path: 
 
     if not (pattern or glob):
         raise ToolError("Give pattern to search contents, or glob to list names.")
+    if "\n" in pattern:
+        raise ToolError("pattern is matched against one line at a time. Search for one of them.")
     return await Search(context.site, pattern, glob, resolve(context.site, path)).run()

@@ -8,7 +8,7 @@ from pathlib import Path
 from summonr.errors import ToolError, WorkspaceError
 from summonr.tools import globs
 from summonr.tools.context import Site
-from summonr.tools.paths import explained, shown
+from summonr.tools.paths import explained, require_text, shown
 from summonr.workspace.capture import Capture, excerpt
 from summonr.workspace.files import CHUNK, open_regular
 from summonr.workspace.process import Process
@@ -22,12 +22,12 @@ class Search:
         self._site, self._limit, self._pattern = site, site.config.limit, pattern
         self._folder, self._target = path, "."
         if not path.is_dir():
-            with explained(site, "search", path):
-                open_regular(path).close()
+            with explained(site, "search", path), open_regular(path) as file:
+                require_text(site, path, file.read(8000))
             self._folder, self._target = path.parent, path.name
         self._excludes = glob.startswith("!")
         self._globs = [self._relative(g) for g in globs.expand(glob.removeprefix("!")) if g]
-        self._matcher = globs.matcher(self._globs)
+        self._wanted = globs.matcher(self._globs or ["*"], exclude=self._excludes).fullmatch
         self._hits: list[tuple[str, bytes]] = []
         self._pending = b""
         self._full = False
@@ -66,7 +66,16 @@ class Search:
         if names := self._names():
             arguments += [*(f"--type-add=wanted:{name}" for name in names), "--type=wanted"]
         lines = ["--with-filename", "--column", "--no-heading", "--crlf", "-e", self._pattern]
-        return [*arguments, *(lines if self._pattern else ["--files"]), "--", self._target]
+        return [*arguments, *(lines if self._pattern else ["--files"]), "--", self._start()]
+
+    def _start(self) -> str:
+        """The target, or the folder below it that every glob begins with."""
+        fixed = {re.split(r"[*?[]", glob)[0].rpartition("/")[0] for glob in self._globs}
+        if self._target == "." and len(fixed) == 1 and not self._excludes:
+            folder = fixed.pop()
+            if folder and ".." not in folder and (self._folder / folder).is_dir():
+                return folder
+        return self._target
 
     def _git_command(self, syntax: str) -> list[str]:
         command = ["git", "grep", "--no-index", "--no-color", "--no-full-name", "-z"]
@@ -106,27 +115,32 @@ class Search:
             records[0], self._pending = self._pending + records[0], b""
         if len(self._pending) < 8 * CHUNK:
             self._pending += rest
-        for record in records:
-            raw, separator, hit = record.partition(b"\0")
-            name = os.fsdecode(raw).removeprefix("./")
-            if (separator or not self._pattern) and self._wanted(name):
-                self._hits.append((name, hit))
+        self._hits += self._lines(records) if self._pattern else self._files(records)
         self._full = len(self._hits) > _GATHER * self._limit.search_hits
 
-    def _wanted(self, name: str) -> bool:
-        return not self._globs or bool(self._matcher.fullmatch(name)) != self._excludes
+    def _lines(self, records: list[bytes]) -> list[tuple[str, bytes]]:
+        parts = (record.partition(b"\0") for record in records)
+        hits = [(os.fsdecode(name).removeprefix("./"), hit) for name, _, hit in parts if hit]
+        return [hit for hit in hits if self._wanted(hit[0])]
+
+    def _files(self, records: list[bytes]) -> list[tuple[str, bytes]]:
+        # There may be a name for every file, so no Python code runs for each.
+        names = os.fsdecode(b"\0".join([b"", *records])).replace("\0./", "\0").split("\0")[1:]
+        return [(name, b"") for name in filter(self._wanted, names)]
 
     def _report(self, in_time: bool) -> str:
         site, room = self._site, self._limit.read_bytes
         rows: list[str] = []
         more = self._full
+        prefix = "" if self._folder == site.root else shown(site, self._folder).rstrip("/") + "/"
         # The sort is stable, and each file's lines came in order.
         for name, hit in sorted(self._hits, key=lambda each: each[0]):
             path = self._folder / name
-            if not site.policy.may_read(path, site.root):
+            # A name with a line break in it arrives in pieces.
+            if not os.path.lexists(path) or not site.policy.may_read(path, site.root):
                 continue
             site.redactor.watch([path])
-            row = shown(site, path) + (self._line(hit) if hit else "")
+            row = prefix + name + (self._line(hit) if hit else "")
             room -= len(row.encode(errors="replace")) + 1
             if len(rows) >= self._limit.search_hits or room < 0:
                 more = True

@@ -41,13 +41,19 @@ class Capture:
         self._lock = threading.Lock()
         self.total = 0
 
+    @property
+    def last(self) -> str:
+        """The end of what has come."""
+        with self._lock:
+            return (self._head[-MARGIN:] + self._tail[-MARGIN:])[-MARGIN:].decode(errors="ignore")
+
     def add(self, data: bytes) -> None:
         with self._lock:
             self.total += len(data)
-            free = self._room - len(self._head)
-            self._head += data[:free]
-            self._tail += data[free:]
-            if len(self._tail) > 2 * self._room:
+            free, view = self._room - len(self._head), memoryview(data)
+            self._head += view[:free]
+            self._tail += view[free:][-self._room :]
+            if len(self._tail) > 2 * self._room or len(data) - free > self._room:
                 del self._tail[: -self._room]
 
     def text(self, redact: Redact, *, unfinished: bool = False) -> str:

@@ -18,6 +18,7 @@ from summonr.workspace.family import Family
 Sink = Callable[[bytes], None]
 
 _READ_BYTES = 65536
+_READS_A_PASS = 16
 _POLL_SECS = 0.02
 _SURVIVOR_POLL_SECS = 0.2
 _GUARD_AFTER_SECS = 0.1  # Most commands are over by then, and never pay for a guard.
@@ -170,6 +171,7 @@ class Process:
             if sys.platform == "win32":  # Its loop cannot wait on an anonymous pipe.
                 threading.Thread(target=self._pump, args=[pipe], daemon=True).start()
             else:
+                os.set_blocking(pipe, False)
                 self._loop.add_reader(pipe, self._read, pipe)
         if sys.platform == "linux":
             with contextlib.suppress(OSError, AttributeError):  # It needs Linux 5.3.
@@ -179,7 +181,12 @@ class Process:
         threading.Thread(target=self._reap_on_thread, daemon=True).start()
 
     def _read(self, pipe: int) -> None:
-        self._take(pipe, os.read(pipe, _READ_BYTES))
+        # In a flood, a pass of the loop for each read would cost more than the reads.
+        with contextlib.suppress(BlockingIOError):
+            for _ in range(_READS_A_PASS):
+                self._take(pipe, data := os.read(pipe, _READ_BYTES))
+                if not data:
+                    return
 
     def _pump(self, pipe: int) -> None:
         while data := os.read(pipe, _READ_BYTES):

@@ -63,7 +63,8 @@ class Sandbox:
         needed = [self._home / name for name in (*_EXTENSIONS, f"sessions/{session_id}/output")]
         needed += [Path("/etc/resolv.conf").resolve(), *_toolchain(path, own)]
         _grant(rights, "read", [each for each in needed if each not in rights], where="none")
-        _grant(rights, "read", policy.read_roots)
+        roots = [Path(each) for each in policy.read_roots]
+        _grant(rights, "read", [each for each in roots if not any(map(each.is_relative_to, own))])
         _grant(rights, "read" if policy.read_only else "write", own)
         self._protect(rights, policy)
         return dict(sorted(rights.items()))

@@ -79,6 +79,14 @@ def test_background_child_becomes_a_job(run, child):
     assert not alive(pid())
 
 
+def test_last_line_is_shown_while_a_job_runs(run):
+    assert run()("sleep 60 & printf '{}'").output.startswith("{}\n")
+
+
+def test_command_that_cannot_start_says_why(run):
+    assert "too long" in run()(": " + "x" * 3_000_000).output
+
+
 def test_slow_command_becomes_a_job_and_polls_give_new_output(run):
     sh = run({"job_after_secs": 0.05})
     text = sh("echo one; until [ -e go ]; do sleep 0.01; done; printf two; exit 4").output

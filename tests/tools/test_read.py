@@ -31,7 +31,8 @@ def test_read_numbers_lines(use, workspace, content, arguments, expected):
 
 def test_read_folder_and_mistyped_name(use, workspace):
     write_files(workspace, {"src/a.py": "", "setup.py": "", ".hidden": ""})
-    assert use("read", path=".").output == ".hidden\nsetup.py\nsrc/"
+    (workspace / "loop").symlink_to("loop")
+    assert use("read", path=".").output == ".hidden\nloop\nsetup.py\nsrc/"
     assert "setup.py" in use("read", path="setpu.py").output
     assert "not a valid path" in use("read", path="a\0b").output
 
@@ -75,10 +76,10 @@ def test_search_window_inside_a_long_secret_shows_none_of_it(hands, workspace, m
     assert "Zq" not in hands()("search", pattern="Zq150").output
 
 
-def test_big_file_is_read_and_edited_in_bounded_memory(use, workspace):
+def test_big_file_is_read_and_edited_in_bounded_memory(hands, workspace):
     big = workspace / "big.txt"
     big.write_bytes(b"".join(b"%07d %s\n" % (n, b"." * 91) for n in range(1, 300_001)))
-    (workspace / ".gitignore").write_text("big.txt")  # Keeps the run's own diff out of this.
+    use = hands(limits={"checkpoint_file_bytes": 1000})  # Only the tools are measured.
     use("read", path=".")
     tracemalloc.start()
     try:

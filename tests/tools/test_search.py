@@ -54,7 +54,15 @@ def test_bad_search_says_why(use, workspace):
     assert "The search failed" in use("search", pattern="(").output
     assert "does not exist" in use("search", pattern="a", path="nowhere").output
     assert "Put the folder in path" in use("search", glob="../*").output
+    assert "binary file" in use("search", pattern="needle", path="binary").output
+    assert "one line at a time" in use("search", pattern="a\nb").output
     assert "Give pattern" in use("search").output
+
+
+def test_file_that_turns_binary_does_not_break_the_search(use, workspace):
+    write_files(workspace, {"a": "hit\n" + "." * 300_000 + "\0hit\n", "b": "hit\n"})
+    assert use("search", pattern="hit").output.endswith("b:1:hit")
+    assert use("search", pattern="hit", path="a").ok
 
 
 def test_flood_of_hits_is_capped(use, workspace):

@@ -56,7 +56,9 @@ def test_writes_stay_in_the_workspace_roots_and_private_temp(box, outside, tmp_p
 def test_read_roots_are_enforced(box, outside, workspace, monkeypatch):
     Path("bin").symlink_to(outside)
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{workspace / 'bin'}")
-    works = box(read_roots=[workspace])
+    Path("docs").mkdir()
+    works = box(read_roots=["docs"])
+    assert works("touch docs/page")
     assert not works(f"cat {outside}/file") and not works(f"cat {__file__}")
     assert works("python -c 'import json, pytest'")
 
