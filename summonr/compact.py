@@ -36,7 +36,7 @@ async def fit(conversation: Conversation) -> None:
     if window and view.tokens >= window * limit.summary_share:
         await _Compaction(conversation, window).make_room()
     elif view.tokens >= (mark := _clear_mark(conversation, window)):
-        least = mark * limit.clear_gain_share * limit.bytes_per_token
+        least = mark * limit.clear_gain_share * view.bytes_per_token
         if view.clearable >= least:
             await _Compaction(conversation, window).clear(least)
 
@@ -126,7 +126,7 @@ class _Compaction:
     async def make_room(self) -> None:
         """Get well below the window, by the least harmful means that will do it."""
         assert self.window
-        worthwhile = self.window * self.limit.summary_gain_share * self.limit.bytes_per_token
+        worthwhile = self.window * self.limit.summary_gain_share * self.view.bytes_per_token
         spare = self._spare()
         old, _ = self.view.split(spare)
         freed = _clearable(old)
@@ -155,12 +155,12 @@ class _Compaction:
 
     def _excess(self, share: float) -> float:
         assert self.window
-        return (self.view.tokens - self.window * share) * self.limit.bytes_per_token
+        return (self.view.tokens - self.window * share) * self.view.bytes_per_token
 
     def _spare(self) -> int:
         """How many of the latest messages to leave alone: whole rounds, and at least one."""
         mark = _clear_mark(self.conversation, self.window)
-        room = mark * self.limit.spare_share * self.limit.bytes_per_token
+        room = mark * self.limit.spare_share * self.view.bytes_per_token
         spare = _last_round(self.view.messages)
         for count, message in enumerate(reversed(self.view.messages), 1):
             if (room := room - weight(message)) < 0:
@@ -220,9 +220,10 @@ class _Compaction:
         window = _window(self.conversation, seat) or self.window or self.view.tokens * 2
         if seat.origin == self.conversation.endpoint.origin:
             window = min(window, self.window or window)
-        room = int(window * limit.summary_input_share * limit.bytes_per_token)
+        density = self.view.bytes_per_token
+        room = window * limit.summary_input_share * density
         for tries_left in reversed(range(limit.overflow_compactions + 1)):
-            text = _transcript(old, room)
+            text = _transcript(old, int(room))
             prompt = Message.user(f"<transcript>\n{text}\n</transcript>\n\nWrite the summary.")
             try:
                 reply = await run.ask("summary", Request(_SUMMARISER, [prompt], self.session.id))
@@ -230,7 +231,7 @@ class _Compaction:
             except ProviderError as error:
                 if error.kind != "overflow" or not tries_left:
                     raise
-                room = min(size(prompt), (error.window or window) * limit.bytes_per_token) // 2
+                room = min(size(prompt), (error.window or window) * density) / 2
         return reply
 
     async def _announce(self) -> None:

@@ -145,6 +145,15 @@ def test_the_servers_count_outweighs_the_estimate():
     assert "cleared" in model.requests[2].messages[2].text
 
 
+def test_dense_text_is_weighed_as_the_server_counts_it():
+    full = reply("Noted.", usage=Usage(7000))
+    model = ScriptedModel([full, "The gist", "Done."], context_window=8000)
+    agent = Agent(model.endpoint, builtin_tools=[])
+    agent.run("1, 2, " * 600)  # Under 1,000 tokens by its length.
+    assert agent.run("Go on").text == "Done."
+    assert "1, 2, " not in model.requests[2].data.decode()
+
+
 @pytest.mark.parametrize(("counted", "warnings"), [(2050, 1), (12000, 0)])
 def test_silent_truncation_is_noticed_once(counted, warnings):
     model, events = ScriptedModel(lambda _: reply("Fine.", usage=Usage(counted))), []

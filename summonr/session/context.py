@@ -64,6 +64,11 @@ class Context:
         """An estimate of the next request."""
         return self._estimate() + self._correction
 
+    @property
+    def bytes_per_token(self) -> float:
+        """As the server has counted so far. Numbers and code are denser than prose."""
+        return self._limit.bytes_per_token * (self._estimate() or 1) / (self.tokens or 1)
+
     def _estimate(self) -> int:
         return (self._bytes + self._prefix_bytes) // self._limit.bytes_per_token
 

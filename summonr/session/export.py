@@ -51,9 +51,9 @@ def _is_contained(text: str) -> bool:
     for line in text.splitlines():
         if re.fullmatch("``` *" if in_code else "```[^`]*", line):
             in_code = not in_code
-        elif re.match(r"\s*(```|~~~)", line):
-            return False
-        elif not in_code and re.search("<[A-Za-z/!?]", re.sub("`[^`]+`", "", line)):
+            continue
+        prose = "" if in_code else re.sub("`[^`]+`", "", line)
+        if re.match(r"\s*(```|~~~)", line) or re.search("<[A-Za-z/!?]", prose):
             return False
     return not in_code
 

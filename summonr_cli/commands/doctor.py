@@ -85,8 +85,8 @@ def _config() -> str:
 def _endpoint() -> str:
     try:
         choice = choose(None, Config.load())
-    except summonr.AuthError as error:  # Nothing is broken: none has been set up.
-        return str(error)
+    except summonr.AuthError:  # A new installation is not a broken one.
+        return "none is ready yet; `summonr login` lists the providers"
     return f"{choice.endpoint.name} {choice.endpoint.model} ({choice.rule})"
 
 

@@ -2,7 +2,7 @@
 
 import gc
 import random
-import tracemalloc
+import sys
 
 import pytest
 
@@ -24,21 +24,17 @@ def test_a_2000_round_turn_runs_in_flat_memory_and_keeps_its_cache(size):
     held = []
 
     def measure(number):
-        if number % 10 == 0:
+        if number % 25 == 0:
             gc.collect()
-            held.append(tracemalloc.get_traced_memory()[0])
+            held.append(sys.getallocatedblocks())
 
     turn = LongTurn(2000, size, 32000, on_round=measure)
-    tracemalloc.start()
-    try:
-        with turn.model:
-            assert turn.run().status == "done"
-    finally:
-        tracemalloc.stop()
-    early, late = max(held[:100]), max(held[100:])
+    with turn.model:
+        assert turn.run().status == "done"
+    early, late = max(held[:40]), max(held[40:])
     print(
-        f"{turn.share_extended:.1%} extended; {turn.summaries} summaries; {early} -> {late} bytes"
+        f"{turn.share_extended:.1%} extended; {turn.summaries} summaries; {early} -> {late} objects"
     )
     assert turn.refused == 1
     assert turn.share_extended >= 0.95
-    assert late - early < 200_000
+    assert late - early < 2000, "a message is at least four objects, and 2,000 were added"

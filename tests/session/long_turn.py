@@ -1,7 +1,9 @@
 """A model with a context window, and a turn of many rounds against it."""
 
-from summonr import Agent, Config, tool
-from summonr.testing import ScriptedModel, call, fail
+import json
+
+from summonr import Agent, Config, Usage, tool
+from summonr.testing import ScriptedModel, call, fail, reply
 
 TASK = "Walk every page.\n  Keep `this` wording, exactly."
 OVERFLOW = "This model's maximum context length is {window} tokens."
@@ -27,7 +29,7 @@ class LongTurn:
 
     def answer(self, request):
         self.model.requests.clear()
-        if len(request.data) // 4 > self.window:
+        if (tokens := len(request.data) // 4) > self.window:
             self.refused += 1
             return self.overflow
         if not request.tools:
@@ -36,12 +38,13 @@ class LongTurn:
         messages = request.body["messages"]
         self.extended += messages[: len(self.previous)] == self.previous
         self.previous, self.request = messages, request
-        assert any(TASK in message.text for message in request.messages), "the task was lost"
+        assert json.dumps(TASK)[1:-1].encode() in request.data, "the task was lost"
         self.answered += 1
         self.on_round(self.answered)
         if self.answered > self.rounds:
             return "Done."
-        return call("page", number=self.answered, size=self.size, note="n" * self.note)
+        wanted = call("page", number=self.answered, size=self.size, note="n" * self.note)
+        return reply(calls=[wanted], usage=Usage(tokens))  # It refuses by the count that it gives.
 
     def run(self, *extensions, limits=(), **options):
         self.agent = Agent(
