@@ -1,0 +1,273 @@
+"""`Worktree`: the one way to create, commit, land and remove a worktree."""
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import filelock
+from msgspec import Struct
+
+from summonr.config import Config
+from summonr.errors import ConfigError, WorkspaceError
+from summonr.workspace.checkpoints.disk import file_status
+from summonr.workspace.checkpoints.snapshot import named, printable
+from summonr.workspace.git import joined, split
+from summonr.workspace.worktrees import landing
+from summonr.workspace.worktrees.checkout import Checkout
+from summonr.workspace.worktrees.include import copy_ignored, covered, fingerprint
+from summonr.workspace.worktrees.record import FILE, Record
+
+_NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}"
+
+
+class Committed(Struct, frozen=True):
+    commit: str | None
+    """The tree's latest commit; `None` while it has none of its own."""
+    left: dict[str, str]
+    """The paths that are still uncommitted, each with the reason."""
+
+
+class Worktree:
+    """A second checkout, at `<repo>-worktrees/<name>`, on a branch of its own.
+
+    The branch that the work is for, its `target`, moves only in `land` and only forward.
+    """
+
+    def __init__(self, user: Checkout, own: Path, record: Record, config: Config) -> None:
+        self.record, self.config = record, config
+        self.name, self.base, self.target = record.name, record.base, record.target
+        self.branch = _branch_of(record.name)
+        self.path = Path(record.path)
+        self.workspace = self.path / record.subfolder
+        self.user = user
+        self.checkout = Checkout(self.path, own, user.common)
+        self._hold = filelock.FileLock(own / "summonr.held", blocking=False, thread_local=False)
+
+    @classmethod
+    def create(
+        cls,
+        workspace: Path,
+        config: Config,
+        name: str,
+        *,
+        branch: str | None = None,
+        base: str = "HEAD",
+    ) -> "Worktree":
+        """A new tree, already held. Its target is `branch`, or else the one that the user is on.
+
+        It starts from `base`, or from `branch` if that exists.
+        """
+        user = Checkout.holding(workspace := workspace.resolve())
+        record = _plan(user, workspace, name, branch, base)
+        with contextlib.ExitStack() as rollback:
+            try:
+                with user.locked(config):
+                    tree = cls(user, _register(user, record, config, rollback), record, config)
+                    tree.hold()
+                    rollback.callback(tree.close)
+                    tree.save()
+                tree._fill()  # The slow part, which lanes do side by side.
+            except OSError as error:
+                raise WorkspaceError(
+                    f"Cannot make the worktree {record.path}: {error}. "
+                    "Check the permissions and the free space."
+                ) from None
+            rollback.pop_all()
+        return tree
+
+    @classmethod
+    def all(cls, workspace: Path, config: Config) -> list["Worktree"]:
+        """The repository's trees that summonr made, oldest first."""
+        here = Checkout.holding(workspace.resolve())
+        trees = []
+        for file in here.common.glob(f"worktrees/*/{FILE}"):
+            record = Record.load(file.parent)
+            user = Checkout(Path(record.checkout), here.common, here.common)
+            trees.append(cls(user if user.root.is_dir() else here, file.parent, record, config))
+        return sorted(trees, key=lambda tree: tree.record.created)
+
+    @classmethod
+    def find(cls, workspace: Path, config: Config, name: str) -> "Worktree | None":
+        """A kept tree. `hold` it before working in it."""
+        trees = cls.all(workspace, config)
+        return next((tree for tree in trees if tree.name == name and tree.path.is_dir()), None)
+
+    def hold(self) -> None:
+        """Mark the tree as in use, until `close` or the end of this process."""
+        try:
+            self._hold.acquire()
+        except filelock.Timeout:
+            raise WorkspaceError(f"A run is using {self.path}. Wait for it to end.") from None
+
+    def close(self) -> None:
+        self._hold.release(force=True)
+
+    def save(self) -> None:
+        self.record.save(self.checkout.own)
+
+    def uncommitted(self) -> list[str]:
+        """Paths from the tree's root. What was copied in does not count."""
+        return [path for path in self.checkout.dirty() if not covered(path, self.record.copied)]
+
+    def commit(self, paths: Iterable[str], message: str) -> Committed:
+        """Commit those of `paths` that have changed. They are relative to the workspace."""
+        tree, most = self.checkout, self.config.limit.commit_file_bytes
+        wanted = {Path(os.path.normpath(Path(self.record.subfolder, p))).as_posix() for p in paths}
+        tree.git("read-tree", "--reset", "HEAD")  # What a command staged is judged like the rest.
+        chosen, left = [], {}
+        for path in self.uncommitted():
+            if (status := file_status(self.path / path)) and status.st_size > most:
+                left[printable(path)] = f"it is over {most:,} bytes"
+            elif printable(path) in wanted:
+                chosen.append(path)
+            else:
+                left[printable(path)] = "the run did not change it"
+        if chosen:
+            staging = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+            tree.git(*staging, stdin=joined(chosen))
+            self._author("commit", "--cleanup=whitespace", "-F", "-", stdin=os.fsencode(message))
+        head = tree.resolve("HEAD")
+        return Committed(None if head == self.base else head, left)
+
+    def merge(self, commit: str, message: str) -> None:
+        """Merge other work in. A conflict is a `WorkspaceError`, and leaves the tree as it was."""
+        options = ("--ff", "--commit", "--no-squash", "--no-autostash", "-m", message)
+        try:
+            self._author("merge", *options, "--end-of-options", commit)
+        except WorkspaceError:
+            conflicts = split(self.checkout.git("diff", "-z", "--name-only", "--diff-filter=U"))
+            self.checkout.git("merge", "--abort", ok=(0, 128))
+            if conflicts:
+                raise WorkspaceError(f"{commit} conflicts in {named(conflicts)}.") from None
+            raise
+
+    def land(self) -> None:
+        """Fast-forward the target to this tree's commit, or raise `WorkspaceError`."""
+        with self.user.locked(self.config):
+            landing.land(self.user, self.record, self.checkout.resolve("HEAD"))
+
+    def obstacle(self) -> str:
+        """What would be lost with the tree, or ""."""
+        own = self.checkout.own
+        if (own / "locked").exists():
+            return "it is locked in git"
+        if self.path.is_dir():
+            if paths := self.uncommitted():
+                return f"it holds uncommitted files: {named(paths)}"
+            if paths := self._edited_copies():
+                return f"it holds changed copies of ignored files: {named(paths)}"
+        if self._has_unmerged_commits():
+            return "it holds commits that no other branch has"
+        return "git keeps its submodules' commits inside it" if (own / "modules").exists() else ""
+
+    def remove(self) -> None:
+        """Remove the tree and its own branch. If that would lose work, raise `WorkspaceError`."""
+        self.hold()
+        try:
+            with self.user.locked(self.config):
+                if obstacle := self.obstacle():
+                    raise WorkspaceError(f"Kept the worktree {self.path}: {obstacle}.")
+                self.close()
+                _delete(self.user, self.path, self.branch)
+        finally:
+            self.close()
+
+    def _fill(self) -> None:
+        self.checkout.git("reset", "-q", "--hard", "--no-recurse-submodules")
+        self.workspace.mkdir(parents=True, exist_ok=True)
+        self.record.copied = copy_ignored(self.user, self.path)
+        if self.record.copied:
+            self.save()
+
+    def _author(self, command: str, *args: str, stdin: bytes = b"") -> None:
+        options = (*self.checkout.identity(), "-c", "maintenance.auto=false", command, "-q")
+        self.checkout.git(*options, *args, stdin=stdin, timeout=self.config.limit.commit_secs)
+
+    def _edited_copies(self) -> list[str]:
+        copies = self.record.copied.items()
+        return [name for name, was in copies if fingerprint(self.path / name) not in (was, "")]
+
+    def _has_unmerged_commits(self) -> bool:
+        # Named from outside, so that this works when the tree's folder has been deleted too.
+        tips = (f"worktrees/{self.checkout.own.name}/HEAD", f"refs/heads/{self.branch}")
+        saved = [f"--exclude={self.branch}", "--branches", "--remotes", self.base]
+        saved += [] if self.user.branch() else ["HEAD"]
+        return bool(
+            self.user.git("rev-list", "-1", "--ignore-missing", *tips, "--not", *saved, "--")
+        )
+
+
+def _branch_of(name: str) -> str:
+    return f"summonr-{name}"  # Under `summonr/`, it would clash with a branch named `summonr`.
+
+
+def _plan(user: Checkout, workspace: Path, name: str, branch: str | None, base: str) -> Record:
+    if not re.fullmatch(_NAME, name):
+        raise ConfigError(f"{name!r} cannot name a worktree. Use letters, digits, - and _.")
+    if branch is not None:
+        _check_side_branch(user, branch, name)
+    target = branch or user.branch()
+    target_was = user.tip(target)
+    if not (start := (branch and target_was) or user.resolve(base)):
+        raise ConfigError(
+            f"A worktree starts from a commit, and {user.root} has none at {base}. Commit first."
+        )
+    return Record(
+        name=name,
+        path=f"{user.root}-worktrees{os.sep}{name}",
+        checkout=str(user.root),
+        subfolder=workspace.relative_to(user.root).as_posix(),
+        created=time.time(),
+        base=start,
+        target=target,
+        target_was=target_was,
+        aside=bool(branch),
+    )
+
+
+def _check_side_branch(user: Checkout, branch: str, name: str) -> None:
+    """Refuse now what git would refuse after the work has been paid for."""
+    valid = branch.isprintable() and user.git("check-ref-format", "--branch", branch, ok=(0, 128))
+    if valid != branch or branch in ("", _branch_of(name)):
+        raise ConfigError(f"{branch!r} cannot name a branch. Try one like fix/login.")
+    fields = "--format=%(refname:lstrip=2) %(worktreepath)"
+    for row in user.git("for-each-ref", fields, "refs/heads").splitlines():
+        other, _, folder = row.partition(" ")
+        if other == branch and folder:
+            raise ConfigError(f"The branch {branch} is checked out in {folder}. Name another.")
+        if other.startswith(f"{branch}/") or branch.startswith(f"{other}/"):
+            raise ConfigError(f"git cannot have a branch {branch} beside {other}. Name another.")
+
+
+def _register(
+    user: Checkout, record: Record, config: Config, rollback: contextlib.ExitStack
+) -> Path:
+    """Add an empty worktree, and return its git directory."""
+    path, branch = Path(record.path), _branch_of(record.name)
+    if os.path.lexists(path) or user.tip(branch):
+        raise WorkspaceError(
+            f"{path} or the branch {branch} exists already. See `summonr worktrees`."
+        )
+
+    @rollback.callback
+    def take_back() -> None:
+        with user.locked(config), contextlib.suppress(WorkspaceError):
+            _delete(user, path, branch)
+
+    user.git(
+        "worktree", "add", "-q", "--no-checkout", "--no-track", "-b", branch, str(path), record.base
+    )
+    link = os.fsdecode((path / ".git").read_bytes())
+    return (path / link.removeprefix("gitdir:").strip()).resolve()
+
+
+def _delete(user: Checkout, path: Path, branch: str) -> None:
+    try:
+        user.git("worktree", "remove", "--force", str(path))  # Forced, for the sake of caches.
+    finally:
+        user.git("branch", "-qD", branch, ok=(0, 1))  # git keeps it if the tree is still there.
+        with contextlib.suppress(OSError):  # The folder goes with its last tree.
+            path.parent.rmdir()
