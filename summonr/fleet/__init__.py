@@ -1,0 +1,1 @@
+"""Many jobs at once, resumably, in this process or on an executor."""
