@@ -27,8 +27,10 @@ if TYPE_CHECKING:
     from summonr.tools.tool import Tool, ToolOutput, tool
     from summonr.undo import Undone
     from summonr.work.goal import Goal
+    from summonr.work.report import report_format
     from summonr.work.steps import Steps
     from summonr.work.workflow import Workflow
+    from summonr.workspace.worktrees import WorktreeInfo, list_worktrees, prune_worktrees
 
 __version__ = "0.1.0"
 
@@ -57,8 +59,10 @@ _MODULES = {
     "tools.tool": ["Tool", "ToolOutput", "tool"],
     "undo": ["Undone"],
     "work.goal": ["Goal"],
+    "work.report": ["report_format"],
     "work.steps": ["Steps"],
     "work.workflow": ["Workflow"],
+    "workspace.worktrees": ["WorktreeInfo", "list_worktrees", "prune_worktrees"],
 }
 
 __all__ = [
@@ -92,6 +96,10 @@ __all__ = [
     "Usage",
     "Workflow",
     "WorkspaceError",
+    "WorktreeInfo",
+    "list_worktrees",
+    "prune_worktrees",
+    "report_format",
     "tool",
 ]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
@@ -86,6 +87,16 @@ class Result(Generic[T_co]):
     def exit_code(self) -> int:
         red = bool(self.checks) and not self.checks[-1].ok
         return _FIXED_EXIT_CODES.get(self.status, 2 if red else 3)
+
+    def write_report(
+        self,
+        path: str | os.PathLike[str],
+        format: Literal["json", "markdown", "junit"] | None = None,
+    ) -> None:
+        """Write a report for CI: JSON, Markdown or JUnit, as `path` ends in .json, .md or .xml."""
+        from summonr.work.report import write_report
+
+        write_report(self, path, format)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as JSON-able data, with the session as its id."""

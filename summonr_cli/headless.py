@@ -7,7 +7,7 @@ import signal
 from collections.abc import Iterator
 from typing import Any
 
-from summonr import Agent, SummonrError, events
+from summonr import Agent, Result, SummonrError, events
 from summonr.endpoint import remember
 from summonr.session import RunLog, sweep
 from summonr_cli.flags import Flags
@@ -33,13 +33,21 @@ def run_headless(agent: Agent, task: Any, flags: Flags) -> int:
             if flags.as_json:
                 partial = error.result and error.result.to_dict()
                 say_json({"type": "error", "message": str(error), "result": partial})
+            _write_reports(error.result, flags)
             raise
+    _write_reports(result, flags)
     if signals:
         return 128 + signals[0]
     if result.usage.total:
         remember(agent.endpoint, agent.config)
     sweep(agent.config, keep=agent.session)
     return result.exit_code
+
+
+def _write_reports(result: Result[Any] | None, flags: Flags) -> None:
+    for path in flags.report:
+        if result:
+            result.write_report(path)
 
 
 @contextlib.contextmanager

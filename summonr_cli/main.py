@@ -26,6 +26,7 @@ COMMANDS = {
     "undo": ("changes", "Take back the last turn"),
     "redo": ("changes", "Bring back the turn that undo took"),
     "workflows": ("workflows", "List the saved workflows"),
+    "worktrees": ("worktrees", "List or prune the worktrees that runs have left"),
     "doctor": ("doctor", "Check the installation and report crashed runs"),
 }
 

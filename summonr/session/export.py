@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def markdown(session: Session) -> str:
     blocks = [f"# Session {session.short_id}"]
     facts = {"Name": session.name, "Workspace": session.workspace}
-    blocks.append(_fenced("\n".join(f"{key}: {value}" for key, value in facts.items() if value)))
+    blocks.append(fenced("\n".join(f"{key}: {value}" for key, value in facts.items() if value)))
     speaker = ""
     for record in session.records():
         match record:
@@ -26,7 +26,7 @@ def markdown(session: Session) -> str:
                     blocks.append(f"## {speaker.title()}")
                 blocks += _blocks(message)
             case Summarised(text):
-                blocks += ["From here the model saw this summary of the above:", _fenced(text)]
+                blocks += ["From here the model saw this summary of the above:", fenced(text)]
             case TurnEnded(status=status) if status != "done":
                 blocks.append(f"*The turn ended as {status}.*")
     return "\n\n".join(blocks) + "\n"
@@ -35,14 +35,14 @@ def markdown(session: Session) -> str:
 def _blocks(message: Message) -> Iterator[str]:
     if message.role == "tool":
         yield "Error:" if message.failed else "Result:"
-        yield _fenced(message.text)
+        yield fenced(message.text)
     elif text := message.text:
-        yield text if _is_contained(text) else _fenced(text)
+        yield text if _is_contained(text) else fenced(text)
     for image in message.images:
         yield f"*An image of {len(image.data):,} bytes.*"
     for call in message.calls:
         yield "Call:"
-        yield _fenced(f"{call.name} {call.arguments}")
+        yield fenced(f"{call.name} {call.arguments}")
 
 
 def _is_contained(text: str) -> bool:
@@ -58,6 +58,6 @@ def _is_contained(text: str) -> bool:
     return not in_code
 
 
-def _fenced(text: str) -> str:
+def fenced(text: str, language: str = "text") -> str:
     fence = "`" * max(map(len, re.findall("```+", text)), default=2) + "`"
-    return f"{fence}text\n{text.rstrip()}\n{fence}"
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

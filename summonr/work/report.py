@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from xml.etree import ElementTree as xml
 
 from summonr.errors import ConfigError
-from summonr.session.export import _fenced
+from summonr.session.export import fenced
 
 if TYPE_CHECKING:
     from summonr.result import Check, Result
@@ -65,7 +65,7 @@ def _markdown(result: Result[Any]) -> str:
     most = result.session.config.limit.report_block_bytes
 
     def block(text: str) -> str:
-        return _fenced(_cut(_printable(text), most))
+        return fenced(_cut(_printable(text), most))
 
     verdict = "verified" if result.verified else "not verified"
     facts = "\n".join(f"{name}: {value}" for name, value in _facts(result).items())

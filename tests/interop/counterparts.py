@@ -34,10 +34,15 @@ def node():
         version = subprocess.check_output([found, "--version"], text=True)
         if int(version[1:].split(".")[0]) >= 22:
             return Path(found).parent
-    if not (FOLDER / "node/.installed").exists() and not shutil.which("micromamba"):
-        pytest.skip("needs Node 22 or later, or micromamba to install it")
-    create = ["micromamba", "create", "-yq", "-p", FOLDER / "node/env", "-c", "conda-forge"]
-    return _once("node", [*create, "nodejs>=22"]) / "env/bin"
+    return conda("node", "nodejs>=22")
+
+
+def conda(name, package=None):
+    """The folder that holds the programs of a conda-forge package."""
+    if not (FOLDER / name / ".installed").exists() and not shutil.which("micromamba"):
+        pytest.skip(f"needs micromamba to install {package or name}")
+    create = ["micromamba", "create", "-yq", "-p", FOLDER / name / "env", "-c", "conda-forge"]
+    return _once(name, [*create, package or name]) / "env/bin"
 
 
 def npm(package):
