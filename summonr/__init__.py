@@ -18,9 +18,17 @@ if TYPE_CHECKING:
         ToolError,
         WorkspaceError,
     )
+    from summonr.extend.definitions import ChildAgent, Command, Skill
+    from summonr.extend.hooks import Hook, Hooks
+    from summonr.extend.lsp import LanguageServer
+    from summonr.extend.mentions import Mentions
+    from summonr.extend.plugins import Plugin
+    from summonr.fleet.job import Job
+    from summonr.fleet.many import arun_many, run_many
+    from summonr.fleet.outcome import JobResult
     from summonr.messages import Image, Message, Usage
     from summonr.policy import Decision, Policy
-    from summonr.ports import Extension, Question
+    from summonr.ports import Call, Extension, Offer, Question, Ruling
     from summonr.result import Approval, Check, Result
     from summonr.session import Session
     from summonr.tools.context import ToolContext
@@ -50,9 +58,17 @@ _MODULES = {
         "ToolError",
         "WorkspaceError",
     ],
+    "extend.definitions": ["ChildAgent", "Command", "Skill"],
+    "extend.hooks": ["Hook", "Hooks"],
+    "extend.lsp": ["LanguageServer"],
+    "extend.mentions": ["Mentions"],
+    "extend.plugins": ["Plugin"],
+    "fleet.job": ["Job"],
+    "fleet.many": ["arun_many", "run_many"],
+    "fleet.outcome": ["JobResult"],
     "messages": ["Image", "Message", "Usage"],
     "policy": ["Decision", "Policy"],
-    "ports": ["Extension", "Question"],
+    "ports": ["Call", "Extension", "Offer", "Question", "Ruling"],
     "result": ["Approval", "Check", "Result"],
     "session": ["Session"],
     "tools.context": ["ToolContext"],
@@ -70,22 +86,35 @@ __all__ = [
     "Approval",
     "AuthError",
     "Budget",
+    "Call",
     "Check",
+    "ChildAgent",
+    "Command",
     "Config",
     "ConfigError",
     "Decision",
     "Endpoint",
     "Extension",
     "Goal",
+    "Hook",
+    "Hooks",
     "Image",
+    "Job",
+    "JobResult",
+    "LanguageServer",
+    "Mentions",
     "Message",
+    "Offer",
     "OutputError",
+    "Plugin",
     "Policy",
     "ProviderError",
     "Question",
     "Result",
+    "Ruling",
     "Session",
     "SessionError",
+    "Skill",
     "Steps",
     "SummonrError",
     "Tool",
@@ -97,9 +126,11 @@ __all__ = [
     "Workflow",
     "WorkspaceError",
     "WorktreeInfo",
+    "arun_many",
     "list_worktrees",
     "prune_worktrees",
     "report_format",
+    "run_many",
     "tool",
 ]
 

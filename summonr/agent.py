@@ -6,11 +6,11 @@ import functools
 import os
 import weakref
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
-from summonr import compact, runtime
+from summonr import compact, extend, runtime
 from summonr.budget import Budget
 from summonr.config import Config, expect
 from summonr.conversation import Conversation, open_site
@@ -36,6 +36,7 @@ from summonr.work.workflow import Workflow
 if TYPE_CHECKING:
     from typing import Unpack
 
+    from summonr.extend.hooks import Hooks
     from summonr.undo import Undone
     from summonr.work.checked import Options
     from summonr.work.goal import GoalOptions
@@ -62,6 +63,7 @@ class Agent:
         budget: Caps on dollars, tokens and seconds.
         session: A session to continue, or its name, id or a prefix of its id.
         config: The settings. By default the user's files are loaded.
+        hooks: Functions or commands that run at fixed points, as well as those in the config.
         approve: Says whether a call that needs approval may run. Without it, none does.
         answer: Is asked for a password or a form, and returns `None` to decline.
         on_event: Sees each event of each run.
@@ -82,19 +84,22 @@ class Agent:
         budget: Budget | None = None,
         session: Session | str | None = None,
         config: Config | None = None,
+        hooks: Hooks | Mapping[str, Any] | None = None,
         approve: Approve | None = None,
         answer: Answer | None = None,
         on_event: OnEvent | None = None,
     ) -> None:
-        self.config: Config = _given("config", config, Config) or Config.load()
         self.workspace = _folder(workspace)
+        config = _given("config", config, Config) or Config.load()
+        self.config = extend.narrowed(config, self.workspace)
         self.budget: Budget = _given("budget", budget, Budget) or Budget()
         self.approve: Approve | None = _given("approve", approve, Callable)
         self.answer: Answer | None = _given("answer", answer, Callable)
         self.on_event: OnEvent | None = _given("on_event", on_event, Callable)
         self._instructions: str = _given("instructions", instructions, str) or ""
         self._builtin = builtin.chosen(builtin_tools)
-        self._tools, self._extensions = _sort_tools(tools)
+        self._tools, self._given_extensions = _sort_tools(tools)
+        self._hooks = hooks
         self._steering: deque[str] = deque()
         self._turnstile = Turnstile()
         self._seats: dict[Role, Endpoint] = {}
@@ -104,13 +109,20 @@ class Agent:
             session = Session.load(session, self.config)
         self.session: Session = session or Session.new(self.workspace, self.config)
 
-        self._closers: list[Callable[[], None]] = [e.close for e in self._extensions]
+        self._closers: list[Callable[[], None]] = []
         self._finalizer = weakref.finalize(self, _call_all, self._closers)
         self._seat(endpoint, model, effort, self.config.workflow if workflow is None else workflow)
         self._set_policy(policy)
 
     def __repr__(self) -> str:
         return f"<Agent {self.endpoint.model} in {self.workspace}, session {self.session.short_id}>"
+
+    @functools.cached_property
+    def extensions(self) -> list[Extension]:
+        """The skills, hooks, servers and so on that apply here. They load on first use."""
+        loaded = extend.load(self.config, self.workspace, self._hooks, given=self._given_extensions)
+        self._closers += (extension.close for extension in loaded)
+        return loaded
 
     # Running
 
@@ -347,7 +359,7 @@ class Agent:
         return result
 
     async def _converse(self, run: Run, job: _Job) -> None:
-        conversation = Conversation(run, self._extensions)
+        conversation = Conversation(run, self.extensions)
         endpoint = conversation.endpoint
         run.emit(Started(self.session.id, endpoint.name, endpoint.model))
         notes, self._notes = self._notes, ()

@@ -69,6 +69,13 @@ class Budget:
                 self._waiters.append(waiter)
             await asyncio.wrap_future(waiter)
 
+    def reserve_share(self, parts: int) -> Hold:
+        """Set aside one of `parts` equal shares of what is left, for work in another process."""
+        with self._lock:
+            tokens, usd = self._left()
+            self._holds.add(hold := Hold(max(tokens, 0) // parts, max(usd, 0) / parts))
+            return hold
+
     def settle(self, hold: Hold | None, tokens: int = 0, usd: float | None = None) -> None:
         """Release `hold`, and count what was really used."""
         with self._lock:
@@ -80,15 +87,19 @@ class Budget:
             if waiter.set_running_or_notify_cancel():
                 waiter.set_result(None)
 
+    def _left(self) -> tuple[int, float]:
+        """The tokens and dollars that are neither spent nor held."""
+        tokens = (self.tokens or 0) - self.spent_tokens - sum(h.tokens for h in self._holds)
+        return tokens, (self.usd or 0) - self.spent_usd - sum(h.usd for h in self._holds)
+
     def _affordable(self, quote: Quote) -> int:
         """How many output tokens the unspent and unreserved part pays for."""
+        tokens, usd = self._left()
         room: list[float] = [quote.most_output]
         if self.tokens is not None:
-            held = sum(hold.tokens for hold in self._holds)
-            room.append(self.tokens - self.spent_tokens - held - quote.prompt)
+            room.append(tokens - quote.prompt)
         if self.usd is not None:
-            left = self.usd - self.spent_usd - sum(hold.usd for hold in self._holds)
-            left -= quote.prompt * quote.input_usd
+            left = usd - quote.prompt * quote.input_usd
             if left < 0:
                 return 0
             room.append(left / quote.output_usd if quote.output_usd else math.inf)

@@ -72,16 +72,21 @@ class Conversation:
         offers = [await extension.offer(self) for extension in self.extensions]
         path = [folder for offer in offers for folder in offer.path]
         self.site.shell.extend(path, {k: v for offer in offers for k, v in offer.env.items()})
-        taken = {*dropped, *(tool.name for tool in tools)}
-        offered = [tool for offer in offers for tool in offer.tools if tool.name not in taken]
         own = self._permitted(tools)
-        available = own | self._permitted(sorted(offered, key=lambda tool: tool.name))
+        offered: list[Tool] = []
+        texts = [SYSTEM, instructions]
+        for extension, offer in zip(self.extensions, offers, strict=True):
+            taken = own.keys() | (() if extension.identity else dropped)
+            kept = self._permitted(tool for tool in offer.tools if tool.name not in taken)
+            offered += kept.values()
+            if kept or not offer.tools:
+                texts.append(offer.instructions)
+        available = own | {tool.name: tool for tool in sorted(offered, key=lambda t: t.name)}
 
         given = [extension.identity for extension in self.extensions if extension.identity]
         asked = instructions, [tool.spec for tool in own.values()], given, self.config.trust
         digest = hashlib.sha256(msgspec.json.encode(asked)).hexdigest()[:16]
         if self.session.prefix is None or self.session.notes.get("prefix") != digest:
-            texts = [SYSTEM, instructions, *(o.instructions for o in offers)]
             system = "\n\n".join(filter(None, texts + instruction_files(self.site)))
             prefix = Prefix(system, tuple(tool.spec for tool in available.values()))
             self.session.append(PrefixSet(prefix), Noted("prefix", digest))

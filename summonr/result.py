@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from msgspec import to_builtins
@@ -23,8 +23,9 @@ Status = Literal[
     "impossible",
     "budget",
     "cancelled",
+    "error",
 ]
-_FIXED_EXIT_CODES = {"done": 0, "not_landed": 1, "tests_changed": 3}
+_FIXED_EXIT_CODES = {"done": 0, "not_landed": 1, "error": 1, "tests_changed": 3}
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,5 +103,6 @@ class Result(Generic[T_co]):
         """The result as JSON-able data, with the session as its id."""
         from pydantic_core import to_jsonable_python
 
-        data = {name: getattr(self, name) for name in (*self.__slots__, "ok", "exit_code")}
+        names = [*(each.name for each in fields(Result)), "ok", "exit_code"]
+        data = {name: getattr(self, name) for name in names}
         return dict(to_jsonable_python(data | {"session": self.session.id}, fallback=str))

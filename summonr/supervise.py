@@ -88,7 +88,7 @@ async def supervise(run: Run, claim: Claim, work: Coroutine[Any, Any, None]) -> 
         status, run.reason = stop.status, stop.reason
     except SummonrError as error:
         error.args = (run.site.redactor.redact(str(error)),)
-        status, run.reason, failure = "cancelled", str(error), error
+        status, run.reason, failure = "error", str(error), error
     finally:
         await run.meter.aclose()
     result = await run.result(status)

@@ -27,6 +27,11 @@ COMMANDS = {
     "redo": ("changes", "Bring back the turn that undo took"),
     "workflows": ("workflows", "List the saved workflows"),
     "worktrees": ("worktrees", "List or prune the worktrees that runs have left"),
+    "fleet": ("fleet", "Run one goal over many folders"),
+    "install": ("plugins", "Install a plugin, or list them"),
+    "uninstall": ("plugins", "Remove a plugin"),
+    "modules": ("modules", "List the modules, or switch one"),
+    "approve": ("modules", "Let a project's bin folder or set-up command run"),
     "doctor": ("doctor", "Check the installation and report crashed runs"),
 }
 

@@ -24,6 +24,7 @@ from summonr.tools.tool import Arguments, Tool, ToolOutput
 
 if TYPE_CHECKING:
     from summonr.conversation import Conversation
+    from summonr.policy import Decision
     from summonr.recorder import Recorder
 
 _STRICTNESS = ("allow", "ask", "deny")
@@ -108,35 +109,43 @@ class _Passage:
         return Said(message, round(time.monotonic() - began, 4))
 
     async def _perform(self, tool: Tool) -> ToolOutput:
-        call, parsed = self._validate(tool)
-        rulings: list[Any] = []
-        for extension in self.conversation.extensions:
-            rulings.append(ruling := await extension.before_tool(call) or Ruling())
-            if ruling.action == "deny":
-                break
-            if ruling.arguments is not None:
-                self.arguments = ruling.arguments
-                call, parsed = self._validate(tool)
-        decision = self.site.policy.check_call(
-            tool.name,
-            tool.read_only,
-            call.access,
-            workspace=self.site.root,
-            env=self.site.shell.env,
+        call, parsed, rulings = await self._before(tool)
+        site = self.site
+        env = site.shell.env if call.access.command else {}
+        decision = site.policy.check_call(
+            tool.name, tool.read_only, call.access, workspace=site.root, env=env
         )
-        strictest = max([decision, *rulings], key=lambda r: _STRICTNESS.index(r.action))
+        verdicts: list[Decision | Ruling] = [decision, *rulings]
+        strictest = max(verdicts, key=lambda verdict: _STRICTNESS.index(verdict.action))
         if strictest.action != "allow":
             await self._clear(strictest.action, strictest.reason)
         files = (*call.access.reads, *call.access.writes, *decision.dotenvs)
-        self.site.redactor.watch(files)  # Before the call too: its live output is redacted.
-        if tool.read_only or decision.read_only:
+        site.redactor.watch(files)  # Before the call too: its live output is redacted.
+        harmless = tool.read_only or decision.read_only
+        # A hook that formats an edited file is part of the write, so that undo takes it back.
+        async with (
+            contextlib.nullcontext() if harmless else self.recorder.writing(call.access.writes)
+        ):
             output = await self._invoke(tool, parsed)
-        else:
-            async with self.recorder.writing(call.access.writes):
-                output = await self._invoke(tool, parsed)
-        self.site.redactor.watch(files)
-        if not tool.read_only:
-            self.site.redactor.refresh()
+            site.redactor.watch(files)
+            if not tool.read_only:
+                site.redactor.refresh()
+            return await self._after(call, output)
+
+    async def _before(self, tool: Tool) -> tuple[Call, Arguments, list[Ruling]]:
+        call, parsed = self._validate(tool)
+        rulings = []
+        for extension in self.conversation.extensions:
+            if ruling := await extension.before_tool(call):
+                rulings.append(ruling)
+                if ruling.action == "deny":
+                    break
+                if ruling.arguments is not None:
+                    self.arguments = ruling.arguments
+                    call, parsed = self._validate(tool)
+        return call, parsed, rulings
+
+    async def _after(self, call: Call, output: ToolOutput) -> ToolOutput:
         for extension in self.conversation.extensions:
             if more := await extension.after_tool(call, self._for_the_model(output)):
                 output = msgspec.structs.replace(output, text=f"{output.text}\n\n{more}")
