@@ -1,0 +1,135 @@
+"""Where a plugin keeps its parts: the standard places, and those that its manifest names."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from summonr.config import expect
+from summonr.config.validate import read_toml
+from summonr.errors import ConfigError
+
+Json = dict[str, Any]
+MANIFEST = ".claude-plugin/plugin.json"
+# Each folder that is not loaded, and the manifest's key for the same thing.
+_UNLOADED = {
+    "monitors": "monitors",
+    "output-styles": "outputStyles",
+    "workflows": "workflows",
+    "themes": "themes",
+}
+_Paths = str | list[str] | None
+_Tables = str | Json | list[str | Json] | None
+
+
+class Manifest(Struct, rename="camel"):
+    name: str | None = None
+    version: Any = None
+    description: str | None = None
+    skills: _Paths = None
+    commands: _Paths | Json = None
+    agents: _Paths = None
+    hooks: _Tables = None
+    mcp_servers: _Tables = None
+    lsp_servers: _Tables = None
+
+
+class Layout:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.skipped: list[str] = []
+        """What the plugin has that summonr does not load, in words for the user."""
+        self._real = os.path.realpath(root)
+        fields = self._json(MANIFEST)
+        self.manifest: Manifest = expect(str(root / MANIFEST), fields, Manifest)
+        self._note_unloaded(fields)
+
+    def skills(self) -> tuple[Path, ...]:
+        """The manifest adds to `skills/`. With neither, the plugin may itself be one skill."""
+        found = self._existing("skills") + self._named(self.manifest.skills)
+        if not found and self._existing("SKILL.md"):
+            return (self.root,)
+        return tuple(dict.fromkeys(p.parent if p.name == "SKILL.md" else p for p in found))
+
+    def documents(self, default: str, named: _Paths | Json) -> tuple[Path, ...]:
+        """The places of commands or agents. Those in the manifest replace the standard one."""
+        if isinstance(named, dict):
+            self.skipped.append(f"{default} defined inside plugin.json")
+            named = None
+        return self._existing(default) if named is None else self._named(named)
+
+    def bin(self) -> tuple[Path, ...]:
+        return tuple(path for path in self._existing("bin") if path.is_dir())
+
+    def tables(self, key: str, named: _Tables, *defaults: str) -> Iterator[tuple[Path, Json]]:
+        """The JSON objects of one kind, each with its file. A file may wrap its own in `key`."""
+        seen = set(files := self._existing(*defaults))
+        sources: list[Path | Json] = list(files)
+        for item in named if isinstance(named, list) else [named] if named else []:
+            if isinstance(item, dict):
+                sources.append(item)
+            elif item.endswith((".mcpb", ".dxt")):
+                self.skipped.append(f"the bundle {item}")
+            elif fresh := set(self._named(item)) - seen:
+                seen |= fresh
+                sources += fresh
+        for source in sources:
+            file = source if isinstance(source, Path) else self.root / MANIFEST
+            table = self._json(source) if isinstance(source, Path) else source
+            yield file, expect(f"{key} in {file}", table.get(key, table), Json)
+
+    def toml(self, key: str) -> Json:
+        """The table `key` of config.toml, from `key.toml`."""
+        file = self._inside(f"{key}.toml")
+        data = read_toml(file)
+        for stray in data.keys() - {key}:
+            raise ConfigError(f"{file}: unknown key '{stray}'. Put its settings under '{key}'.")
+        table: Json = expect(f"{key} in {file}", data.get(key, {}), Json)
+        return table
+
+    def _note_unloaded(self, fields: Json) -> None:
+        if isinstance(more := fields.get("experimental"), dict):
+            fields = fields | more
+        for folder, key in _UNLOADED.items():
+            if fields.get(key) or (self.root / folder).is_dir():
+                self.skipped.append(f"{folder}/")
+        self.skipped += [key for key in ("userConfig", "channels") if fields.get(key)]
+        if fields.get("dependencies"):
+            self.skipped.append("dependencies (install each one yourself)")
+
+    def _existing(self, *names: str) -> tuple[Path, ...]:
+        return tuple(self._inside(name) for name in names if os.path.exists(self.root / name))
+
+    def _named(self, named: _Paths) -> tuple[Path, ...]:
+        paths = [self._inside(n) for n in ([named] if isinstance(named, str) else named or [])]
+        missing = [path for path in paths if not os.path.exists(path)]
+        self.skipped += [f"{path.relative_to(self.root)} (it does not exist)" for path in missing]
+        return tuple(path for path in dict.fromkeys(paths) if path not in missing)
+
+    def _inside(self, name: str | Path) -> Path:
+        text = str(name).removeprefix("${CLAUDE_PLUGIN_ROOT}/")
+        path = Path(os.path.normpath(self.root / text))
+        spelled_inside = "\0" not in text and path.is_relative_to(self.root)
+        if spelled_inside and Path(os.path.realpath(path)).is_relative_to(self._real):
+            return path
+        raise ConfigError(
+            f"The path {name!r} leads outside the plugin {self.root}. Move what it names inside."
+        )
+
+    def _json(self, name: str | Path) -> Json:
+        file = self._inside(name)
+        if not os.path.exists(file):
+            return {}
+        if not file.is_file():
+            raise ConfigError(f"{file} is not a file. Name a JSON file there.")
+        try:
+            return msgspec.json.decode(file.read_text("utf-8-sig").strip() or "{}", type=Json)
+        except UnicodeDecodeError:
+            raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise ConfigError(f"{file} is not a valid JSON object: {error}. Fix it.") from None
+        except OSError as error:
+            raise ConfigError(f"Cannot read {file}: {error.strerror}.") from None

@@ -1,0 +1,159 @@
+"""The plugins in the home: installing, listing, loading and removing them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from summonr.config import Config, suggest
+from summonr.config.files import locked
+from summonr.errors import ConfigError
+from summonr.extend.plugins.copying import check_links, copy_plugin
+from summonr.extend.plugins.plugin import Plugin
+
+# No plugin's name starts with a dot, so these are never taken for one.
+_DRAFT, _EARLIER = ".draft", ".earlier"
+
+
+class _Settings(Struct):
+    off: list[str] = []
+
+
+class Listed(Struct, frozen=True):
+    """An installed plugin. One that can no longer be read has a `problem` and no `plugin`."""
+
+    name: str
+    off: bool
+    plugin: Plugin | None = None
+    problem: str = ""
+
+
+def list_plugins(config: Config | None = None, workspace: str | Path = ".") -> list[Listed]:
+    """Every installed plugin, by name, including those that are off."""
+    config = config or Config.load()
+    names, off = _names(config), config.table("plugins", _Settings).off
+    for name in off:
+        if name not in names:
+            raise ConfigError(
+                f"{config.file}: [plugins] off names '{name}', which is not installed."
+                f"{suggest(name, names)} Correct the name, or take it out."
+            )
+    return [_listed(name, name in off, config, workspace) for name in names]
+
+
+def installed(
+    config: Config,
+    workspace: str | Path = ".",
+    given: Iterable[object] = (),
+    problems: list[str] | None = None,
+) -> list[Plugin]:
+    """The plugins that an agent loads: the user's, and each `Plugin` in `given`, which wins.
+
+    A line is added to `problems` for each of the user's that can no longer be read.
+    """
+    plugins = {}
+    for row in list_plugins(config, workspace) if config.user_files else []:
+        if row.plugin and not row.off:
+            plugins[row.name] = row.plugin
+        elif problems is not None and not row.off:
+            problems.append(f"The plugin {row.name} was not loaded: {row.problem}")
+    for item in given:
+        if isinstance(item, Plugin):
+            for folder in (*item.skills, *item.commands, *item.agents, *item.bin):
+                check_links(item.root, folder)
+            plugins[item.name] = Plugin(
+                item.root, name=item.name, config=config, workspace=workspace
+            )
+    for name in plugins:
+        config.folder("plugin-data", name)
+    return list(plugins.values())
+
+
+def install(path: str | os.PathLike[str], config: Config | None = None) -> Plugin:
+    """Copy a plugin into the home, in place of any of the same name. It runs nothing.
+
+    A plugin that is refused, or a copy that fails, leaves the earlier one as it was.
+    """
+    config = config or Config.load()
+    source = Plugin(path, config=config)
+    if not source.adds():
+        skipped = f" It has only: {', '.join(source.skipped)}." if source.skipped else ""
+        raise ConfigError(
+            f"{source.root} adds nothing that summonr loads.{skipped} Name a folder with skills, "
+            "commands, agents, hooks, servers or bin/."
+        )
+    with _changing(config) as store:
+        try:
+            copy_plugin(source.root, store / _DRAFT, config)
+        except OSError as error:
+            raise ConfigError(f"Cannot copy {source.root}: {error}. Nothing changed.") from None
+        if os.path.lexists(target := store / source.name):
+            (store / _EARLIER).mkdir()
+            target.rename(store / _EARLIER / source.name)
+        (store / _DRAFT).rename(target)
+    config.folder("plugin-data", source.name)
+    return Plugin(target, name=source.name, config=config)
+
+
+def uninstall(name: str, config: Config | None = None) -> None:
+    """Delete a plugin and its data, and take its name out of `[plugins] off`."""
+    from summonr.config.edit import edit_config
+
+    config = config or Config.load()
+    with _changing(config) as store:
+        names, off = _names(config), config.table("plugins", _Settings).off
+        if name not in names + off:
+            raise ConfigError(
+                f"No plugin is named '{name}'.{suggest(name, names)} See `summonr install --list`."
+            )
+        with edit_config(config) as document:
+            while name in document.get("plugins", {}).get("off", []):
+                document.get("plugins", {})["off"].remove(name)
+        if name in names:
+            (store / name).rename(store / _DRAFT)  # Gone in one step, then deleted.
+            _delete(config.home / "plugin-data" / name)
+
+
+def _names(config: Config) -> list[str]:
+    folders = (config.home / "plugins").glob("[!.]*")
+    return sorted(folder.name for folder in folders if folder.is_dir())
+
+
+def _listed(name: str, off: bool, config: Config, workspace: str | Path) -> Listed:
+    try:
+        root = config.home / "plugins" / name
+        return Listed(name, off, Plugin(root, name=name, config=config, workspace=workspace))
+    except ConfigError as error:
+        return Listed(name, off, problem=str(error))
+
+
+@contextlib.contextmanager
+def _changing(config: Config) -> Iterator[Path]:
+    store = config.folder("plugins")
+    with locked(store, config.limit.lock_wait_secs):
+        _tidy(store)  # The last change may have been killed.
+        try:
+            yield store
+        finally:
+            _tidy(store)
+
+
+def _tidy(store: Path) -> None:
+    """Put back a copy whose replacement never arrived, and delete what is left over."""
+    for earlier in (store / _EARLIER).glob("*"):
+        if not os.path.lexists(store / earlier.name):
+            earlier.rename(store / earlier.name)
+    _delete(store / _EARLIER)
+    _delete(store / _DRAFT)
+
+
+def _delete(path: Path) -> None:
+    if path.is_symlink():
+        path.unlink()
+    elif path.exists():
+        shutil.rmtree(path)
