@@ -1,7 +1,8 @@
 """A coding agent that you import. Start with `Agent`."""
 
-import importlib
 from typing import TYPE_CHECKING
+
+from summonr.lazy import lazy_names
 
 if TYPE_CHECKING:
     from summonr.agent import Agent
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from summonr.extend.definitions import ChildAgent, Command, Skill
     from summonr.extend.hooks import Hook, Hooks
     from summonr.extend.lsp import LanguageServer
+    from summonr.extend.mcp import McpServer
     from summonr.extend.mentions import Mentions
     from summonr.extend.plugins import Plugin
     from summonr.fleet.job import Job
@@ -42,7 +44,6 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-# Each name loads its module on first use, so that a program pays only for what it touches.
 _MODULES = {
     "agent": ["Agent"],
     "budget": ["Budget"],
@@ -61,6 +62,7 @@ _MODULES = {
     "extend.definitions": ["ChildAgent", "Command", "Skill"],
     "extend.hooks": ["Hook", "Hooks"],
     "extend.lsp": ["LanguageServer"],
+    "extend.mcp": ["McpServer"],
     "extend.mentions": ["Mentions"],
     "extend.plugins": ["Plugin"],
     "fleet.job": ["Job"],
@@ -102,6 +104,7 @@ __all__ = [
     "Job",
     "JobResult",
     "LanguageServer",
+    "McpServer",
     "Mentions",
     "Message",
     "Offer",
@@ -135,15 +138,5 @@ __all__ = [
 ]
 
 if not TYPE_CHECKING:  # A type checker should still flag a name that does not exist.
-
-    def __getattr__(name: str) -> object:
-        if name in ("events", "testing"):
-            return importlib.import_module(f"summonr.{name}")
-        for module, names in _MODULES.items():
-            if name in names:
-                globals()[name] = getattr(importlib.import_module(f"summonr.{module}"), name)
-                return globals()[name]
-        raise AttributeError(f"module 'summonr' has no attribute '{name}'")
-
-    def __dir__() -> list[str]:
-        return [*__all__, "events", "testing"]
+    __getattr__ = lazy_names(__name__, _MODULES)
+    __dir__ = __all__.copy

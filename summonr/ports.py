@@ -30,7 +30,11 @@ class Model(Protocol):
 
 
 class Question(Struct, frozen=True):
-    """What the `answer` callback is asked. It returns a `str`, a `dict` or `None` to decline."""
+    """What the `answer` callback is asked.
+
+    It returns a password as a `str`, a form as a `dict`, or `None` to decline. For a form it may
+    also return `"cancel"`.
+    """
 
     kind: Literal["password", "form"]
     source: str

@@ -28,6 +28,7 @@ COMMANDS = {
     "workflows": ("workflows", "List the saved workflows"),
     "worktrees": ("worktrees", "List or prune the worktrees that runs have left"),
     "fleet": ("fleet", "Run one goal over many folders"),
+    "mcp": ("mcp", "Add, list and approve MCP servers"),
     "install": ("plugins", "Install a plugin, or list them"),
     "uninstall": ("plugins", "Remove a plugin"),
     "modules": ("modules", "List the modules, or switch one"),

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import contextvars
 import os
+import queue
 import subprocess
 import sys
 import threading
@@ -42,6 +43,7 @@ class Process:
         stdout: Sink,
         stderr: Sink | None = None,
         stdin: bytes | None = None,
+        interactive: bool = False,
     ) -> None:
         self.status: int | None = None
         """The program's exit status, 128+N for a signal, or `None` while it runs."""
@@ -53,17 +55,26 @@ class Process:
         self._pipes: dict[int, Sink] = {}
         self._stopping = False
         self._task: asyncio.Task[None]
-        self._popen = self._spawn(argv, cwd, env, [stdout, stderr] if stderr else [stdout], stdin)
+        self._input: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        piped = interactive or stdin is not None
+        self._popen = self._spawn(argv, cwd, env, [stdout, stderr] if stderr else [stdout], piped)
         self.pid = self._popen.pid
         # An empty context, or a long job would keep its run and its agent alive.
         self._loop.call_soon_threadsafe(self._begin, context=contextvars.Context())
+        if piped:
+            threading.Thread(target=self._feed, daemon=True).start()
         if stdin is not None:
-            threading.Thread(target=self._feed, args=[stdin], daemon=True).start()
+            self.send(stdin)
+            self.send(b"")
 
     @property
     def ended(self) -> bool:
         """Whether the program, and everything that it started, is gone."""
         return self._ended.is_set()
+
+    def send(self, data: bytes) -> None:
+        """Write to an `interactive` program's input, or close that with `b""`. It never blocks."""
+        self._input.put(data)
 
     async def exit(self, timeout: float | None = None) -> bool:
         """Wait until the program has exited and its output is in. False if time ran out."""
@@ -97,7 +108,7 @@ class Process:
         cwd: Path,
         env: Mapping[str, str],
         sinks: list[Sink],
-        stdin: bytes | None,
+        piped: bool,
     ) -> "subprocess.Popen[bytes]":
         ends = []
         try:
@@ -105,7 +116,7 @@ class Process:
                 ours, theirs = os.pipe()
                 self._pipes[ours] = sink
                 ends.append(theirs)
-            return self._family.start(argv, cwd, env, stdin is not None, ends[0], ends[-1])
+            return self._family.start(argv, cwd, env, piped, ends[0], ends[-1])
         except (OSError, ValueError) as error:
             for pipe in self._pipes:
                 os.close(pipe)
@@ -114,10 +125,12 @@ class Process:
             for end in ends:
                 os.close(end)
 
-    def _feed(self, data: bytes) -> None:
+    def _feed(self) -> None:
         assert self._popen.stdin
         with contextlib.suppress(OSError), self._popen.stdin as pipe:  # It need not read it all.
-            pipe.write(data)
+            while data := self._input.get():
+                pipe.write(data)
+                pipe.flush()
 
     def _begin(self) -> None:
         self._task = self._loop.create_task(self._live())
@@ -139,6 +152,7 @@ class Process:
             self._family.release()
             for pipe in list(self._pipes):
                 self._close(pipe)
+            self.send(b"")
             self._ended.set()
             self._exited.set()
 

@@ -1,9 +1,9 @@
 """Keys, sign-ins and the user's own endpoints: what `summonr login` and `logout` do."""
 
-import importlib
 from typing import TYPE_CHECKING
 
 from summonr.endpoint.auth.table import Auth
+from summonr.lazy import lazy_names
 
 if TYPE_CHECKING:
     from summonr.endpoint.auth.keys import log_out, login_methods, save_key
@@ -35,9 +35,4 @@ _MODULES = {
 }
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        for module, names in _MODULES.items():
-            if name in names:
-                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    __getattr__ = lazy_names(__name__, _MODULES)
