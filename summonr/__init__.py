@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from summonr.undo import Undone
     from summonr.work.goal import Goal
     from summonr.work.report import report_format
+    from summonr.work.shell_command import ShellCommand
     from summonr.work.steps import Steps
     from summonr.work.workflow import Workflow
     from summonr.workspace.worktrees import WorktreeInfo, list_worktrees, prune_worktrees
@@ -78,6 +79,7 @@ _MODULES = {
     "undo": ["Undone"],
     "work.goal": ["Goal"],
     "work.report": ["report_format"],
+    "work.shell_command": ["ShellCommand"],
     "work.steps": ["Steps"],
     "work.workflow": ["Workflow"],
     "workspace.worktrees": ["WorktreeInfo", "list_worktrees", "prune_worktrees"],
@@ -117,6 +119,7 @@ __all__ = [
     "Ruling",
     "Session",
     "SessionError",
+    "ShellCommand",
     "Skill",
     "Steps",
     "SummonrError",

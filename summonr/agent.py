@@ -197,7 +197,11 @@ class Agent:
 
     def steer(self, text: str) -> None:
         """Add a message to the run, before its next request. Any thread may call this."""
-        self._steering.append(self._site.redactor.redact(expect("text", text, str)))
+        self._steering.append(self.redact(expect("text", text, str)))
+
+    def unsent(self) -> list[str]:
+        """Take back the steered messages that no request carried. Else the next run sends them."""
+        return [self._steering.popleft() for _ in range(len(self._steering))]
 
     def cancel(self) -> None:
         """End the run, if there is one, as `cancelled`. Any thread may call this."""
@@ -230,6 +234,10 @@ class Agent:
 
     async def acompact(self) -> Result[None]:
         return await self._await(compact.compact)
+
+    def redact(self, text: str) -> str:
+        """`text` without the secrets that this agent knows of."""
+        return self._site.redactor.redact(text)
 
     def configure(
         self,

@@ -13,7 +13,7 @@ import msgspec
 from summonr.config import Config
 from summonr.endpoint import Endpoint, provider_keys
 from summonr.endpoint.credentials import stored_secrets
-from summonr.messages import Prefix, Role
+from summonr.messages import Image, Message, Prefix, Role, Text
 from summonr.policy import Policy, Redactor
 from summonr.ports import Extension
 from summonr.prompt import SYSTEM, instruction_files
@@ -93,6 +93,13 @@ class Conversation:
         assert self.session.prefix
         self.prefix = self.session.prefix
         self.tools = {s.name: available[s.name] for s in self.prefix.tools if s.name in available}
+
+    async def rewritten(self, text: str, attachments: Sequence[Text | Image] = ()) -> Message:
+        """What the user sent, after each extension has had its chance to change or refuse it."""
+        message = Message.user(self.site.redactor.redact(text), *attachments)
+        for extension in self.extensions:
+            message = await extension.prompt(message)
+        return message
 
     def child(
         self,

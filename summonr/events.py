@@ -30,6 +30,12 @@ class TurnStarted(Event, frozen=True, tag="turn_started"):
     role: Role
 
 
+class Steered(Event, frozen=True, tag="steered"):
+    """A message from `Agent.steer` has joined the conversation."""
+
+    text: str
+
+
 class TextDelta(Event, frozen=True, tag="text"):
     text: str
 

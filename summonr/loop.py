@@ -1,13 +1,15 @@
 """One turn: request, reply, tools, repeat."""
 
 import asyncio
+import contextlib
 import time
 from collections import Counter, deque
+from collections.abc import AsyncIterator
 
 from summonr import compact
 from summonr.conversation import Conversation
-from summonr.errors import ProviderError, Stop
-from summonr.events import TurnStarted
+from summonr.errors import ProviderError, Stop, SummonrError
+from summonr.events import Steered, TurnStarted
 from summonr.messages import Message, Reply, Request
 from summonr.recorder import Recorder
 from summonr.session.records import Said, TurnBegun, TurnEnded
@@ -19,15 +21,21 @@ _REPEATING = "You keep making the same call and getting the same result. Try som
 
 async def turn(conversation: Conversation, prompt: Message) -> str:
     """Run rounds from `prompt` to the model's final reply, and return that."""
+    async with taking_turn(conversation, prompt) as recorder:
+        return await _rounds(conversation, recorder)
+
+
+@contextlib.asynccontextmanager
+async def taking_turn(conversation: Conversation, prompt: Message) -> AsyncIterator[Recorder]:
+    """Journal and checkpoint a turn, however it ends."""
     run, session, inherited = conversation.run, conversation.session, conversation.recorder
     recorder = conversation.recorder = inherited or Recorder(run)
     session.append(TurnBegun(time.time()), Said(prompt))
     run.emit(TurnStarted(conversation.role))
     status = "error"
     try:
-        text = await _rounds(conversation, recorder)
+        yield recorder
         status = "done"
-        return text
     except Stop as stop:
         status = stop.status
         raise
@@ -76,7 +84,7 @@ async def _request(conversation: Conversation) -> Reply:
     run, session = conversation.run, conversation.session
     await run.feed.drain()
     while run.steering and not conversation.is_child:
-        session.append(Said(Message.user(run.steering.popleft())))
+        await _steer(conversation, run.steering.popleft())
     await compact.fit(conversation)
     while True:
         request = Request(conversation.prefix, session.context, session.id, workspace=run.site.root)
@@ -90,6 +98,16 @@ async def _request(conversation: Conversation) -> Reply:
         else:
             compact.counted(conversation, expected, reply)
             return reply
+
+
+async def _steer(conversation: Conversation, text: str) -> None:
+    try:
+        message = await conversation.rewritten(text)
+    except SummonrError as error:  # A refused aside is no reason to end the work.
+        conversation.run.warn(str(error))
+    else:
+        conversation.session.append(Said(message))
+        conversation.run.emit(Steered(text))
 
 
 async def _objection(conversation: Conversation, text: str, continued: bool) -> str | None:

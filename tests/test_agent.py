@@ -344,3 +344,14 @@ assert not heavy & set(sys.modules), heavy & set(sys.modules)
 def test_every_public_name_loads():
     assert {"Agent", "Budget", "Endpoint", "Goal", "Policy", "Session", "tool"} < {*summonr.__all__}
     assert all(getattr(summonr, name).__name__ == name for name in summonr.__all__)
+
+
+def test_the_users_own_command_asks_no_model_is_seen_later_and_can_be_undone(workspace):
+    with ScriptedModel(["Seen."]) as model:
+        agent = Agent(model.endpoint)
+        assert agent.run(summonr.ShellCommand("echo made | tee a.txt")).changed == ["a.txt"]
+        agent.run("And?")
+    assert "Its output:\nmade" in [message.text for message in model.requests[0].messages]
+    agent.undo()
+    agent.undo()
+    assert not (workspace / "a.txt").exists()
