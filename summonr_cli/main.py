@@ -86,7 +86,7 @@ def invoke(command: click.Command, args: Sequence[str], name: str) -> int:
 def _refuse_dashed_values(command: click.Command, args: Sequence[str]) -> None:
     """`--name -x` is a forgotten value, not the name `-x`, which `--name=-x` gives."""
     options = [p for p in command.params if isinstance(p, click.Option) and not p.is_flag]
-    takes_value = {name for p in options if p.name != "prompt" for name in p.opts}
+    takes_value = {name for p in options if p.name not in ("prompt", "goal") for name in p.opts}
     for word, following in itertools.pairwise(args):
         if word == "--":
             break
