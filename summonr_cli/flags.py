@@ -23,8 +23,14 @@ class Flags(Struct, kw_only=True):
     """The value of `-p`, which is empty when it has none."""
     attach: tuple[str, ...]
     goal: str | None
+    """The value of `--goal`, which is empty when it has none."""
+    steps: str | None
     check: tuple[str, ...]
     no_verify: bool
+    allow_test_edits: bool
+    worktree: bool | None
+    branch: str | None
+    report: tuple[str, ...]
     resume: bool
     session: str | None
     fork: bool
@@ -73,6 +79,7 @@ def _switch(names: str, text: str, **more: Any) -> Option:
 
 
 _FOLDER = click.Path(file_okay=False)
+_FILE = click.Path(dir_okay=False)
 _AT_ONCE: dict[str, Any] = {"is_eager": True, "expose_value": False}
 PARAMS = [
     click.Argument(["words"], nargs=-1, metavar="[ENDPOINT] [PROMPT]", shell_complete=_first_words),
@@ -90,9 +97,22 @@ PARAMS = [
     _value(
         "--attach", "FILE", "Send a file or an image. Repeats.", multiple=True, type=click.Path()
     ),
-    _value("--goal", "TEXT", "Work until the check passes and the judge agrees."),
+    _value(
+        "--goal",
+        "[TEXT]",
+        "Work until the check passes and the judge agrees. With -c alone, resume.",
+        is_flag=False,
+        flag_value="",
+    ),
+    _value("--steps", "PLAN.md", "Work through a plan's numbered steps.", type=_FILE),
     _value("--check", "CMD", "Replace the project's check. Repeats.", multiple=True),
-    _switch("--no-verify", "Run no check."),
+    _switch("--no-verify", "Skip the project's check."),
+    _switch("--allow-test-edits", "Accept a pass that depends on changed tests."),
+    _switch("--worktree/--here", "Work in a git worktree, or in this folder.", default=None),
+    _value("--branch", "NAME", "Work in a worktree, and commit to this branch."),
+    _value(
+        "--report", "PATH", "Write a .json, .md or .xml report. Repeats.", multiple=True, type=_FILE
+    ),
     _switch("-c --continue resume", "Continue the last session in this folder."),
     _value("--session", "REF", "Continue the session with this name, id or prefix."),
     _switch("--fork", "Continue in a copy of that session."),

@@ -14,7 +14,7 @@ from summonr_cli.main import COMMANDS, settled
 from summonr_cli.output import note
 
 if TYPE_CHECKING:
-    from summonr import Agent, Config, Goal, Session
+    from summonr import Agent, Config, Goal, Session, Steps
 
 
 @click.command(cls=RunCommand, params=PARAMS)
@@ -27,10 +27,14 @@ def summonr(**given: Any) -> int:
     config = load_config(trust=flags.trust)
     prompt = _split_words(flags, config)
     _refuse_conflicts(flags, prompt)
+    for path in flags.report:
+        from summonr import report_format
+
+        report_format(path)  # A bad name is refused before any model is paid.
     agent = _agent(flags, config)
     settled()
     with agent:
-        return run_headless(agent, _task(flags, prompt, config), flags)
+        return run_headless(agent, _task(flags, prompt, agent), flags)
 
 
 def _split_words(flags: Flags, config: Config) -> str:
@@ -38,7 +42,7 @@ def _split_words(flags: Flags, config: Config) -> str:
     from summonr.config import suggest
     from summonr.endpoint import endpoint_names, is_endpoint
 
-    words, has_task = list(flags.words), bool(flags.prompt or flags.goal)
+    words, has_task = list(flags.words), bool(flags.prompt) or _is_checked(flags)
     if words and not flags.endpoint and (has_task or is_endpoint(words[0], config)):
         flags.endpoint = words.pop(0)
     if words and has_task:
@@ -51,10 +55,22 @@ def _split_words(flags: Flags, config: Config) -> str:
     return flags.prompt or " ".join(words)
 
 
+def _is_checked(flags: Flags) -> bool:
+    return flags.goal is not None or flags.steps is not None
+
+
 def _refuse_conflicts(flags: Flags, prompt: str) -> None:
+    checking = flags.check or flags.no_verify or flags.allow_test_edits
     conflicts = {
-        "Give a prompt or --goal, not both.": prompt and flags.goal,
-        "--check and --no-verify need --goal.": (flags.check or flags.no_verify) and not flags.goal,
+        "Give a prompt, --goal or --steps, but only one.": (prompt and _is_checked(flags))
+        or (flags.goal is not None and flags.steps is not None),
+        "--check, --no-verify and --allow-test-edits need --goal or --steps.": checking
+        and not _is_checked(flags),
+        "--worktree and --branch need --goal or --steps.": (flags.worktree or flags.branch)
+        and not _is_checked(flags),
+        "--goal is empty. Give its text, or add -c to resume.": flags.goal == ""
+        and not (flags.resume or flags.session),
+        "Give --here or --branch, not both.": flags.worktree is False and flags.branch,
         "Give --check or --no-verify, not both.": flags.check and flags.no_verify,
         "Give --continue or --session, not both.": flags.resume and flags.session,
         "--fork needs --continue or --session.": flags.fork and not (flags.resume or flags.session),
@@ -99,11 +115,29 @@ def _session(flags: Flags, config: Config) -> Session | None:
     return session.fork(folder) if flags.fork else session
 
 
-def _task(flags: Flags, prompt: str, config: Config) -> str | Goal:
-    if flags.goal is not None:
-        from summonr import Goal
+def _checked_task(flags: Flags, session: Session) -> Goal | Steps:
+    import dataclasses
 
-        return Goal(flags.goal, check=() if flags.no_verify else flags.check or None)
+    from summonr import Goal, Steps
+
+    given = {
+        "check": () if flags.no_verify else flags.check or None,
+        "worktree": flags.worktree,
+        "branch": flags.branch,
+    }
+    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if flags.steps is not None:
+        return Steps(Path(flags.steps), **options)
+    if flags.allow_test_edits:
+        options["allow_test_edits"] = True
+    goal = Goal(flags.goal) if flags.goal else Goal.unfinished(session)
+    return dataclasses.replace(goal, **options)
+
+
+def _task(flags: Flags, prompt: str, agent: Agent) -> str | Goal | Steps:
+    config = agent.config
+    if _is_checked(flags):
+        return _checked_task(flags, agent.session)
     if prompt in ("", "-"):
         return _read_stdin(config)
     if sys.stdin is None or sys.stdin.isatty():

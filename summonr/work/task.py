@@ -24,12 +24,12 @@ class Prompt(Task):
         self.text = text
 
     async def perform(self, conversation: Conversation, attachments: Parts) -> None:
-        await say(conversation, self.text, attachments)
+        await turn(conversation, await rewritten(conversation, self.text, attachments))
 
 
-async def say(conversation: Conversation, text: str, attachments: Parts = ()) -> str:
-    """One turn, from a prompt that each extension has had its chance to rewrite."""
+async def rewritten(conversation: Conversation, text: str, attachments: Parts = ()) -> Message:
+    """What the user sent, after each extension has had its chance to rewrite or refuse it."""
     message = Message.user(conversation.site.redactor.redact(text), *attachments)
     for extension in conversation.extensions:
         message = await extension.prompt(message)
-    return await turn(conversation, message)
+    return message
