@@ -1,1 +1,44 @@
-"""Extensions: skills, commands, hooks, MCP and language servers, and plugins."""
+"""Skills, commands, hooks, servers, plugins and child agents. Each loads only when it is there."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from summonr.extend.loading import load
+from summonr.extend.modules import Module, module_states, narrowed, set_module
+
+if TYPE_CHECKING:
+    from summonr.extend.approvals import approve_bin, approve_setup
+    from summonr.extend.definitions import ChildAgent, Command, Skill
+    from summonr.extend.hooks import Hook, Hooks
+    from summonr.extend.mentions import Mentions
+
+_MODULES = {
+    "approvals": ["approve_bin", "approve_setup"],
+    "definitions": ["ChildAgent", "Command", "Skill"],
+    "hooks": ["Hook", "Hooks"],
+    "mentions": ["Mentions"],
+}
+
+__all__ = [
+    "ChildAgent",
+    "Command",
+    "Hook",
+    "Hooks",
+    "Mentions",
+    "Module",
+    "Skill",
+    "approve_bin",
+    "approve_setup",
+    "load",
+    "module_states",
+    "narrowed",
+    "set_module",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")

@@ -1,0 +1,44 @@
+"""What this package's extensions share."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from summonr.ports import Extension, Offer
+
+if TYPE_CHECKING:
+    from summonr.conversation import Conversation
+    from summonr.extend.plugins import Plugin
+
+
+class Attached(Extension):
+    """Belongs to one agent, and knows its current run without keeping that alive."""
+
+    async def offer(self, conversation: Conversation) -> Offer:
+        self._conversation = weakref.ref(conversation)
+        return Offer()
+
+    @property
+    def conversation(self) -> Conversation:
+        conversation = self._conversation()
+        assert conversation
+        return conversation
+
+
+class Notes(Extension):
+    """Tells the user, once, what was not loaded."""
+
+    def __init__(self, notes: Iterable[str]) -> None:
+        self._notes = list(notes)
+
+    async def offer(self, conversation: Conversation) -> Offer:
+        while self._notes:
+            conversation.run.warn(self._notes.pop(0))
+        return Offer()
+
+
+def plugin_variables(plugin: Plugin) -> dict[str, str]:
+    root, data = str(plugin.root), str(plugin.data)
+    return {"CLAUDE_PLUGIN_ROOT": root, "SUMMONR_PLUGIN_ROOT": root, "CLAUDE_PLUGIN_DATA": data}
