@@ -81,7 +81,7 @@ def _refuse_conflicts(flags: Flags, prompt: str) -> None:
 
 
 def _agent(flags: Flags, config: Config) -> Agent:
-    from summonr import Agent, Budget, Policy
+    from summonr import Agent, Budget, Mentions, Policy
 
     extra = [Path(folder).resolve() for folder in flags.add_dir]
     agent = Agent(
@@ -90,6 +90,7 @@ def _agent(flags: Flags, config: Config) -> Agent:
         effort=flags.effort,
         workspace=flags.folder,
         workflow=flags.workflow,
+        tools=[Mentions()],
         policy=Policy(
             strict=flags.strict, read_only=flags.read_only, sandbox=flags.sandbox, write_roots=extra
         ),

@@ -21,7 +21,7 @@ from summonr.session.records import Noted
 from summonr.work.aside import recover
 from summonr.work.checks import CheckFile, listed, project_checks, require_programs
 from summonr.work.driver import Driver
-from summonr.work.task import Parts, Task, rewritten
+from summonr.work.task import Parts, Task
 from summonr.work.verify import Verifier
 
 
@@ -98,7 +98,7 @@ class CheckedTask(Task):
     async def perform(self, conversation: Conversation, attachments: Parts) -> None:
         run, (kind, text, _) = conversation.run, self._identity()
         state = self._state(run)
-        first, *rest = (await rewritten(conversation, text, attachments)).parts
+        first, *rest = (await conversation.rewritten(text, attachments)).parts
         objective = first.text if isinstance(first, Text) else text
         parts = [part for part in rest if isinstance(part, Text | Image)]
         async with self._site(conversation, state):

@@ -91,7 +91,7 @@ async def require_programs(run: Run, commands: Iterable[str]) -> None:
 def require_installed(check: Check) -> None:
     """Refuse a check whose output says that its program is missing."""
     missing = f"{_NOT_INSTALLED}|{_NOT_FOUND}" if check.status == 127 else _NOT_INSTALLED
-    if not check.ok and (found := re.search(missing, check.output, re.M)):
+    if not check.ok and (found := re.search(missing, check.output, re.M | re.A)):
         raise _cannot_run(check.command, found[0].lstrip(": ").partition("\n")[0])
 
 

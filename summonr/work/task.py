@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from summonr.conversation import Conversation
 from summonr.errors import ConfigError
 from summonr.loop import turn
-from summonr.messages import Image, Message, Text
+from summonr.messages import Image, Text
 
 Parts = Sequence[Text | Image]
 
@@ -24,12 +24,4 @@ class Prompt(Task):
         self.text = text
 
     async def perform(self, conversation: Conversation, attachments: Parts) -> None:
-        await turn(conversation, await rewritten(conversation, self.text, attachments))
-
-
-async def rewritten(conversation: Conversation, text: str, attachments: Parts = ()) -> Message:
-    """What the user sent, after each extension has had its chance to rewrite or refuse it."""
-    message = Message.user(conversation.site.redactor.redact(text), *attachments)
-    for extension in conversation.extensions:
-        message = await extension.prompt(message)
-    return message
+        await turn(conversation, await conversation.rewritten(self.text, attachments))

@@ -16,10 +16,10 @@ from summonr.tools.globs import expand, matcher
 from summonr.work import suite
 from summonr.work.aside import Aside
 from summonr.work.checks import passed, record, require_installed, run_checks
-from summonr.work.found import Found
 from summonr.work.manifests import with_old_settings
 from summonr.workspace.checkpoints import File
 from summonr.workspace.checkpoints.disk import parents
+from summonr.workspace.checkpoints.found import Found
 from summonr.workspace.checkpoints.snapshot import named
 
 ORIGINAL = "original tests"
@@ -55,8 +55,9 @@ class Verifier:
 
     async def watch(self, key: str | None = None, *, required: bool) -> None:
         """Remember the workspace as it is now, or with a `key` as an earlier run found it."""
+        checkpoints = self._run.site.checkpoints
         try:
-            self.found = await to_the_end(in_thread(Found, self._run.site, self._run.tell, key))
+            self.found = await to_the_end(in_thread(Found, checkpoints, self._run.tell, key))
         except WorkspaceError as error:
             problem = f"Changes to the tests cannot be seen, so no pass can be verified: {error}"
             if required or self._protect:

@@ -75,6 +75,7 @@ def test_a_check_that_is_not_installed_is_an_error_before_any_request():
         ["false", "no-such-program"],
         "true && no-such-program",
         "python -S -m pytest",
+        "echo\xa0pasted",
         ".venv/bin/pytest",
         "make test",
     ],

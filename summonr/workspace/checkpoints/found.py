@@ -10,8 +10,9 @@ import os
 from collections.abc import Collection, Iterator
 
 from summonr.errors import WorkspaceError
-from summonr.tools.context import Site
-from summonr.workspace.checkpoints import File, disk, records
+from summonr.workspace.checkpoints import disk, records
+from summonr.workspace.checkpoints.checkpoints import Checkpoints
+from summonr.workspace.checkpoints.disk import File
 from summonr.workspace.checkpoints.records import Snapshot
 from summonr.workspace.checkpoints.repository import Repository, is_cache
 from summonr.workspace.checkpoints.snapshot import Progress, folder_key, take
@@ -24,15 +25,15 @@ _NOT_SOURCE = {"node_modules", "build", "dist", "target", "vendor", "venv"}
 class Found:
     """Every method blocks. `key` opens it again in a later run of the session."""
 
-    def __init__(self, site: Site, progress: Progress, key: str | None = None) -> None:
+    def __init__(self, session: Checkpoints, progress: Progress, key: str | None = None) -> None:
         if key == "":
             raise WorkspaceError("The first run could take no checkpoint. Use a new session.")
-        self._root, self._progress = site.root, progress
-        repository = Repository.around(site.root)
-        store = folder_key(repository.common if repository else site.root)
+        self._root, self._progress = session.root, progress
+        repository = Repository.around(session.root)
+        store = folder_key(repository.common if repository else session.root)
         self.key = key or f"{store}/{os.urandom(6).hex()}.suite"
         store, name = self.key.split("/")
-        self._store = Store(site.config, store, site.checkpoints.session_id)
+        self._store = Store(session.config, store, session.session_id)
         with self._held():
             if not key:
                 records.save(self._store.folder / name, self._take())
