@@ -1,10 +1,10 @@
 """Skills, commands, hooks, servers, plugins and child agents. Each loads only when it is there."""
 
-import importlib
 from typing import TYPE_CHECKING
 
 from summonr.extend.loading import load
 from summonr.extend.modules import Module, module_states, narrowed, set_module
+from summonr.lazy import lazy_names
 
 if TYPE_CHECKING:
     from summonr.extend.approvals import approve_bin, approve_setup
@@ -36,9 +36,4 @@ __all__ = [
 ]
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        for module, names in _MODULES.items():
-            if name in names:
-                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    __getattr__ = lazy_names(__name__, _MODULES)

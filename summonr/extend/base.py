@@ -10,7 +10,6 @@ from summonr.ports import Extension, Offer
 
 if TYPE_CHECKING:
     from summonr.conversation import Conversation
-    from summonr.extend.plugins import Plugin
 
 
 class Attached(Extension):
@@ -37,8 +36,3 @@ class Notes(Extension):
         while self._notes:
             conversation.run.warn(self._notes.pop(0))
         return Offer()
-
-
-def plugin_variables(plugin: Plugin) -> dict[str, str]:
-    root, data = str(plugin.root), str(plugin.data)
-    return {"CLAUDE_PLUGIN_ROOT": root, "SUMMONR_PLUGIN_ROOT": root, "CLAUDE_PLUGIN_DATA": data}

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, TypeVar
 
 from summonr.errors import ConfigError
 from summonr.extend import front_matter
-from summonr.extend.base import plugin_variables
 from summonr.extend.definitions import ChildAgent, Definition, Skill
 
 if TYPE_CHECKING:
@@ -62,7 +61,7 @@ def read_definition(kind: type[D], name: str, file: str, most_bytes: int) -> D:
 
 def _from_source(made: D, source: Source) -> D:
     if plugin := source.plugin:
-        made.name, made.variables = f"{plugin.name}:{made.name}", plugin_variables(plugin)
+        made.name, made.variables = f"{plugin.name}:{made.name}", plugin.env
     return made
 
 

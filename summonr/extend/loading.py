@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -54,10 +55,12 @@ class _Loader:
         self.config, self.workspace, self.given = config, workspace, given
         self.notes = read_project(config, workspace)[1]
         self.plugins: Sequence[Plugin] = ()
-        if config.user_files and (config.plugins or os.path.isdir(f"{config.home}/plugins")):
+        own = config.user_files and (config.plugins or os.path.isdir(f"{config.home}/plugins"))
+        # Nobody can have made a `Plugin` without importing its package.
+        if own or (given and "summonr.extend.plugins" in sys.modules):
             from summonr.extend.plugins import installed
 
-            self.plugins = installed(config)
+            self.plugins = installed(config, workspace, given, self.notes)
 
     def hooks(self, given: Hooks | Mapping[str, Any] | None) -> Iterator[Extension]:
         if given is not None or self.config.hooks or any(p.hooks for p in self.plugins):

@@ -64,7 +64,7 @@ def project_folder(config: Config, workspace: Path) -> str | None:
     folder = f"{workspace}/.summonr"
     if not (config.trust and os.path.isdir(folder)):
         return None
-    homes = map(os.path.realpath, (config.home, os.path.expanduser("~/.summonr")))
+    homes = os.path.realpath(config.home), os.path.realpath(os.path.expanduser("~/.summonr"))
     return None if os.path.realpath(folder) in homes else folder
 
 

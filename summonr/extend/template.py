@@ -41,7 +41,7 @@ def variables(definition: Definition, conversation: Conversation) -> dict[str, s
     }
     if definition.file:
         found["CLAUDE_SKILL_DIR"] = os.path.dirname(definition.file)
-    return {**found, **definition.variables}
+    return {**definition.variables, **found}
 
 
 def with_variables(text: str, values: dict[str, str]) -> str:

@@ -3,7 +3,6 @@
 import asyncio
 import copy
 from collections.abc import AsyncIterator, Iterator
-from pathlib import Path
 
 import msgspec
 
@@ -85,14 +84,12 @@ def _inputs(hook: Hook, event: Json, site: Site) -> Iterator[Json]:
 
 
 def _start(hook: Hook, sent: Json, site: Site, stdout: Capture, stderr: Capture) -> Process:
-    if data := hook.env.get("CLAUDE_PLUGIN_DATA"):
-        Path(data).mkdir(0o700, parents=True, exist_ok=True)
     known = {"SUMMONR_HOME": str(site.config.home), "CLAUDE_PROJECT_DIR": str(site.root)}
     return Process(
         shell_argv(hook.command),
         site.config,
         cwd=site.root,
-        env=site.shell.env | known | hook.env,
+        env=site.shell.env | hook.env | known,
         stdout=stdout.add,
         stderr=stderr.add,
         stdin=msgspec.json.encode(sent) + b"\n",

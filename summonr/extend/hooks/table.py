@@ -11,7 +11,6 @@ from msgspec import Meta, Struct, structs
 from summonr.config import Config, suggest
 from summonr.config.validate import validate
 from summonr.errors import ConfigError
-from summonr.extend.base import plugin_variables
 
 if TYPE_CHECKING:
     from summonr.extend.plugins import Plugin
@@ -85,7 +84,7 @@ def gather(
     found += _parse(config.hooks, config.file)
     for plugin in plugins:
         for event, hook in _parse(plugin.hooks, plugin.root):
-            found.append((event, structs.replace(hook, env=plugin_variables(plugin) | hook.env)))
+            found.append((event, structs.replace(hook, env=plugin.env | hook.env)))
     return {name: [hook for at, hook in found if at == name] for name in _Events.__annotations__}
 
 
@@ -103,6 +102,8 @@ def _hook(item: object, source: object, key: str) -> Hook:
     if isinstance(item, Hook):
         item = structs.asdict(item)
     table = dict(item) if isinstance(item, Mapping) else {"command": item}
+    if "if" in table:  # As a `hooks.json` spells it.
+        table["when"] = table.pop("if")
     hook = validate(table, Hook, source, key)
     if not (callable(hook.command) or (isinstance(hook.command, str) and hook.command.strip())):
         raise ConfigError(f"{source}: {key} must be a command, a table or a list of them.")

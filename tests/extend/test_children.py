@@ -1,0 +1,121 @@
+import asyncio
+
+import pytest
+
+from summonr import Agent, Budget, ChildAgent, Config, Policy, Usage, tool
+from summonr.testing import ScriptedModel, call, reply
+from tests.support import write_files
+
+WRITE = call("write", path="a.txt", content="x")
+
+
+def agent(model, **options):
+    return Agent(model.endpoint, config=Config(modules={"task": True}), **options)
+
+
+def test_the_tool_is_absent_by_default():
+    with ScriptedModel(["Done."]) as model:
+        Agent(model.endpoint).run("Go")
+    assert "task" not in model.requests[0].tools
+
+
+def test_a_child_has_a_fresh_context_and_its_parents_checkpoint(workspace):
+    script = [call("task", prompt="Write it"), WRITE, "Written.", "All done."]
+    with ScriptedModel(script) as model:
+        parent = agent(model)
+        result = parent.run("A private plan")
+    _, child, _, last = model.requests
+    assert [m.text for m in child.messages] == ["Write it"] and "task" not in child.tools
+    assert (last.last, len(last.messages)) == ("Written.", 3)
+    assert (result.text, result.changed) == ("All done.", ["a.txt"])
+    parent.undo()
+    assert not (workspace / "a.txt").exists()
+
+
+def test_read_only_children_run_together():
+    barrier = asyncio.Barrier(3)
+
+    @tool(read_only=True)
+    async def meet() -> str:
+        async with asyncio.timeout(20):
+            await barrier.wait()
+        return "met"
+
+    def answer(request):
+        if request.last == "Go":
+            return [call("task", prompt="Look", read_only=True)] * 3
+        return call("meet") if request.last == "Look" else request.last
+
+    with ScriptedModel(answer) as model:
+        agent(model, tools=[meet]).run("Go")
+    assert [m.text for m in model.requests[-1].messages[2:]] == ["met"] * 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options"),
+    [
+        ({"read_only": True}, {}),
+        ({}, {"policy": Policy(read_only=True)}),
+        ({}, {"policy": Policy(deny=["write", "touch"])}),
+        ({}, {"hooks": {"pre_tool": lambda e: e["tool"] == "task" or "echo" in str(e)}}),
+        ({"agent": "critic"}, {"tools": [ChildAgent("critic", "", "", read_only=True)]}),
+    ],
+)
+def test_a_child_cannot_do_what_it_or_its_parent_may_not(arguments, options, workspace):
+    tries = [WRITE, call("run_command", command="touch a.txt"), call("task", prompt="Deeper")]
+    script = [
+        call("task", prompt="Try", **arguments),
+        tries,
+        call("run_command", command="echo ok"),
+    ]
+    with ScriptedModel([*script, "No.", "Done."]) as model:
+        result = agent(model, **options).run("Go")
+    assert not (workspace / "a.txt").exists() and result.denied
+    assert "no tool 'task'" in model.requests[2].last and model.requests[3].last == "ok"
+
+
+def test_a_child_spends_its_parents_budget():
+    spend = reply(calls=[WRITE], usage=Usage(input=50_000))
+    with ScriptedModel([call("task", prompt="Work"), spend]) as model:
+        result = agent(model, budget=Budget(tokens=40_000)).run("Go")
+    assert result.status == "budget" and result.usage.input >= 50_000
+
+
+def test_a_stalled_child_does_not_end_the_run():
+    script = [call("task", prompt="Loop"), *[call("read", path="none")] * 6, "Moving on."]
+    with ScriptedModel(script) as model:
+        assert agent(model).run("Go").ok
+    assert "stalled" in model.requests[-1].last
+
+
+def test_a_defined_agent_gets_its_prompt_and_its_tools(workspace):
+    front = "name: critic\ndescription: Finds faults\ntools: Read, Grep\nmodel: sonnet"
+    write_files(workspace, {"c.md": f"---\n{front}\n---\nBe harsh in ${{CLAUDE_PROJECT_DIR}}."})
+    script = [
+        call("task", prompt="Look"),
+        call("task", prompt="Look", agent="critic"),
+        "Bad.",
+        "OK",
+    ]
+    with ScriptedModel(script) as model:
+        Agent(model.endpoint, tools=[ChildAgent.load("c.md")]).run("Go")
+    first, second, child, _ = model.requests
+    assert "- critic: Finds faults" in first.system and "harsh" not in first.system
+    assert "Name the agent: critic" in second.last
+    assert f"Be harsh in {workspace}." in child.system and child.tools == ["read", "search"]
+
+
+def test_a_plugins_parts_carry_its_name(home):
+    files = {
+        "agents/critic.md": "---\ndescription: Finds faults\n---\nBe harsh.",
+        "skills/lint/SKILL.md": "Lint it",
+        "commands/go.md": "Use ${CLAUDE_PLUGIN_ROOT}/x",
+    }
+    write_files(home / "plugins/kit", files)
+    with ScriptedModel(["One.", "Two."]) as model:
+        Agent(model.endpoint).run("/kit:go")
+        (home / "config.toml").write_text("modules.task = false")
+        Agent(model.endpoint).run("Go")
+    on, off = model.requests
+    assert on.last == f"Use {home}/plugins/kit/x" and "- kit:lint" in on.system
+    assert "- kit:critic" in on.system and "task" in on.tools and "task" not in off.tools
