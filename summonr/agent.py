@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 from summonr import compact, extend, runtime
 from summonr.budget import Budget
-from summonr.config import Config, expect
+from summonr.config import Config, expect, instance
 from summonr.conversation import Conversation, open_site
 from summonr.endpoint import Effort, Endpoint, choose
 from summonr.errors import ConfigError
@@ -90,13 +90,13 @@ class Agent:
         on_event: OnEvent | None = None,
     ) -> None:
         self.workspace = _folder(workspace)
-        config = _given("config", config, Config) or Config.load()
+        config = instance("config", config, Config) or Config.load()
         self.config = extend.narrowed(config, self.workspace)
-        self.budget: Budget = _given("budget", budget, Budget) or Budget()
-        self.approve: Approve | None = _given("approve", approve, Callable)
-        self.answer: Answer | None = _given("answer", answer, Callable)
-        self.on_event: OnEvent | None = _given("on_event", on_event, Callable)
-        self._instructions: str = _given("instructions", instructions, str) or ""
+        self.budget: Budget = instance("budget", budget, Budget) or Budget()
+        self.approve: Approve | None = instance("approve", approve, Callable)
+        self.answer: Answer | None = instance("answer", answer, Callable)
+        self.on_event: OnEvent | None = instance("on_event", on_event, Callable)
+        self._instructions: str = instance("instructions", instructions, str) or ""
         self._builtin = builtin.chosen(builtin_tools)
         self._tools, self._given_extensions = _sort_tools(tools)
         self._hooks = hooks
@@ -104,7 +104,7 @@ class Agent:
         self._turnstile = Turnstile()
         self._seats: dict[Role, Endpoint] = {}
 
-        _given("session", session, Session, str)
+        instance("session", session, Session, str)
         if isinstance(session, str):
             session = Session.load(session, self.config)
         self.session: Session = session or Session.new(self.workspace, self.config)
@@ -286,8 +286,8 @@ class Agent:
         effort: Effort | None,
         workflow: Workflow | str | None,
     ) -> None:
-        _given("endpoint", endpoint, Endpoint, str)
-        _given("workflow", workflow, Workflow, str)
+        instance("endpoint", endpoint, Endpoint, str)
+        instance("workflow", workflow, Workflow, str)
         choice = choose(endpoint, self.config, model=model, effort=effort)
         if isinstance(workflow, str):
             workflow = Workflow.named(workflow, self.config)
@@ -303,7 +303,7 @@ class Agent:
         self._seats |= seats
 
     def _set_policy(self, policy: Policy | None) -> None:
-        policy = _given("policy", policy, Policy) or Policy()
+        policy = instance("policy", policy, Policy) or Policy()
         self.policy: Policy = policy.merged(self.config, self.workspace)
         self._site = open_site(
             self.workspace, self.config, self.policy, self.session.id, self._seats.values()
@@ -313,7 +313,7 @@ class Agent:
     def _job(self, task: str | Task, output: Any, attachments: Attachments) -> _Job:
         """Check a run's arguments now, before anything starts."""
         if not isinstance(task, Task):
-            task = Prompt(_given("task", task, str, Task))
+            task = Prompt(instance("task", task, str, Task))
         parts, shape = (
             attach(attachments, self._site),
             None if output is None else Shape[Any](output),
@@ -388,18 +388,10 @@ class Agent:
             return await runtime.to_the_end(runtime.in_thread(step, self.session))
 
 
-def _given(name: str, value: Any, *kinds: Any) -> Any:
-    """`value`, if it is `None` or one of `kinds`."""
-    if value is not None and not isinstance(value, kinds):
-        wanted = " or ".join(kind.__name__ for kind in kinds)
-        raise ConfigError(f"`{name}` must be {wanted}, not {type(value).__name__}.")
-    return value
-
-
 def _folder(workspace: str | os.PathLike[str] | None) -> Path:
     try:
         folder = (
-            Path(_given("workspace", workspace, str, os.PathLike) or ".").expanduser().resolve()
+            Path(instance("workspace", workspace, str, os.PathLike) or ".").expanduser().resolve()
         )
     except FileNotFoundError:
         raise ConfigError("The current folder no longer exists. Name a workspace.") from None

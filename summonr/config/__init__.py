@@ -2,6 +2,6 @@
 
 from summonr.config.config import Config
 from summonr.config.limits import Limits
-from summonr.config.validate import coerce, expect, read_toml, suggest, validate
+from summonr.config.validate import coerce, expect, instance, read_toml, suggest, validate
 
-__all__ = ["Config", "Limits", "coerce", "expect", "read_toml", "suggest", "validate"]
+__all__ = ["Config", "Limits", "coerce", "expect", "instance", "read_toml", "suggest", "validate"]

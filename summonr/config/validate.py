@@ -58,14 +58,22 @@ def expect(name: str, value: object, hint: Any) -> Any:
         raise ConfigError(f"Wrong value for {name}: {error}.{advice}") from None
 
 
-def coerce(instance: Any) -> None:
+def instance(name: str, value: Any, *kinds: Any) -> Any:
+    """`value`, if it is `None` or one of `kinds`."""
+    if value is not None and not isinstance(value, kinds):
+        wanted = " or ".join(kind.__name__ for kind in kinds)
+        raise ConfigError(f"`{name}` must be {wanted}, not {type(value).__name__}.")
+    return value
+
+
+def coerce(record: Any) -> None:
     """For a dataclass's `__post_init__`: check and convert each field that was given."""
-    kind: type = type(instance)
+    kind: type = type(record)
     hints = _fields(kind)
-    for field in dataclasses.fields(instance):
-        if field.name in hints and (value := getattr(instance, field.name)) is not field.default:
+    for field in dataclasses.fields(record):
+        if field.name in hints and (value := getattr(record, field.name)) is not field.default:
             name = f"{kind.__name__}.{field.name}"
-            object.__setattr__(instance, field.name, expect(name, value, hints[field.name]))
+            object.__setattr__(record, field.name, expect(name, value, hints[field.name]))
 
 
 def _custom(hint: type, value: object) -> object:

@@ -51,7 +51,9 @@ class Session:
     @classmethod
     def scratch(cls, workspace: str | Path, config: Config) -> Session:
         """A session that is never stored."""
-        return cls(MemoryJournal.new(workspace, config))
+        session = cls(MemoryJournal.new(workspace, config))
+        session._writing = True  # It has no other writer, and no crash to clear up after.
+        return session
 
     @classmethod
     def load(cls, ref: str, config: Config | None = None) -> Session:
