@@ -1,5 +1,6 @@
 """Moves a run into a worktree, and brings finished work back."""
 
+import asyncio
 import contextlib
 import os
 import time
@@ -7,7 +8,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 
 from summonr.config import trust
 from summonr.conversation import Conversation, open_site
-from summonr.errors import ConfigError, Stop, WorkspaceError
+from summonr.errors import ConfigError, Stop, SummonrError, WorkspaceError
 from summonr.result import Approval
 from summonr.run import Run
 from summonr.runtime import in_thread, to_the_end
@@ -36,7 +37,7 @@ async def isolated(
     """
     run = conversation.run
     await clear_setup(run, setup)
-    tree = await to_the_end(in_thread(_open, run, branch, name))
+    tree = await _opened(run, branch, name)
     with contextlib.closing(tree):
         try:
             with _moved(run, tree) as site:
@@ -85,6 +86,16 @@ async def prepare(tree: Worktree, site: Site, setup: str | None) -> None:
         await in_thread(tree.save)
     if setup or environment.editable:
         await environment.verify()
+
+
+async def _opened(run: Run, branch: str | None, name: str | None) -> Worktree:
+    opening = asyncio.create_task(in_thread(_open, run, branch, name))
+    try:
+        return await asyncio.shield(opening)
+    except asyncio.CancelledError as error:  # git goes on, so its tree must be seen to.
+        with contextlib.suppress(SummonrError), contextlib.closing(await opening) as tree:
+            await in_thread(_set_aside, run, tree, error)
+        raise
 
 
 def _open(run: Run, branch: str | None, name: str | None) -> Worktree:

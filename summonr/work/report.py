@@ -64,8 +64,8 @@ def _json(result: Result[Any]) -> str:
 def _markdown(result: Result[Any]) -> str:
     most = result.session.config.limit.report_block_bytes
 
-    def block(text: str) -> str:
-        return fenced(_cut(_printable(text), most))
+    def block(text: str, language: str = "text") -> str:
+        return fenced(_cut(_printable(text), most), language)
 
     verdict = "verified" if result.verified else "not verified"
     facts = "\n".join(f"{name}: {value}" for name, value in _facts(result).items())
@@ -81,7 +81,7 @@ def _markdown(result: Result[Any]) -> str:
         if (last := result.checks[-1]).output.strip():
             parts += ["The last one printed:", block(last.output)]
     if result.changed:
-        parts += ["### Changes", block("\n".join(result.changed)), block(result.diff)]
+        parts += ["### Changes", block("\n".join(result.changed)), block(result.diff, "diff")]
     return "\n\n".join(parts) + "\n"
 
 

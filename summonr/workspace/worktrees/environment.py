@@ -65,8 +65,7 @@ class Environment:
             await in_thread(self._borrow, facts, folder)
         roots = list(self._source_roots(facts))
         self.editable = bool(roots)
-        if _has_modules(tree.workspace / "src"):
-            roots.append(str(tree.workspace / "src"))
+        roots += map(str, _usual_roots(tree.workspace, facts))
         inherited = map(self._moved, env.get("PYTHONPATH", "").split(os.pathsep))
         return {
             "PATH": f"{folder / _BIN}{os.pathsep}{self._search_path(env)}",
@@ -136,8 +135,7 @@ class Environment:
 
     def _source_roots(self, facts: _Facts) -> Iterator[str]:
         """The tree's side of each folder of the user's checkout that Python imports from."""
-        files = map(Path, facts.origins.values())
-        holding = [str(file.parents[file.stem == "__init__"]) for file in files]
+        holding = map(_import_root, facts.origins.values())
         return (new for old in (*facts.path, *holding) if (new := self._moved(old)) != old)
 
     def _search_path(self, env: Mapping[str, str]) -> str:
@@ -164,9 +162,18 @@ def _top_level_names(files: list[str]) -> set[str]:
     return {name for name in tops if name.isascii() and name.isidentifier()}
 
 
-def _has_modules(folder: Path) -> bool:
-    modules = (*folder.glob("*.py"), *folder.glob("*/__init__.py"))
-    return bool(modules) and not (folder / "__init__.py").exists()
+def _usual_roots(workspace: Path, facts: _Facts) -> Iterator[Path]:
+    """`src`, and the workspace itself if an installed copy would be imported in its place."""
+    src, sites = workspace / "src", set(map(os.path.realpath, facts.sites))
+    if [*src.glob("*.py"), *src.glob("*/__init__.py")] and not (src / "__init__.py").exists():
+        yield src
+    installed = (name for name, file in facts.origins.items() if _import_root(file) in sites)
+    if any((workspace / name / "__init__.py").exists() for name in installed):
+        yield workspace
+
+
+def _import_root(file: str) -> str:
+    return str(Path(file).parents[Path(file).stem == "__init__"])
 
 
 def _scripts(folder: Path) -> Iterator[Path]:
