@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from summonr.ports import Extension, Offer
+from summonr.ports import Call, Extension, Offer, Ruling
 
 if TYPE_CHECKING:
     from summonr.conversation import Conversation
@@ -36,3 +36,12 @@ class Notes(Extension):
         while self._notes:
             conversation.run.warn(self._notes.pop(0))
         return Offer()
+
+
+async def unopposed(call: Call, conversation: Conversation) -> bool:
+    """Whether every hook lets a call through as it is. For one that a prompt implies."""
+    for extension in conversation.extensions:
+        ruling = await extension.before_tool(call) or Ruling()
+        if ruling.action != "allow" or ruling.arguments is not None:
+            return False
+    return True

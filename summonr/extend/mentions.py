@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from summonr.errors import ConfigError, ToolError
-from summonr.extend.base import Attached
+from summonr.extend.base import Attached, unopposed
 from summonr.messages import Image, Message, Text
-from summonr.ports import Access
+from summonr.ports import Access, Call
 from summonr.prompt import attach
 from summonr.runtime import in_thread
 from summonr.tools.context import Site
@@ -32,10 +32,22 @@ class Mentions(Attached):
             run.warn(f"Only the first {most} of the {len(found)} mentioned paths are attached.")
         for path, name in found[:most]:
             try:
+                await self._require_readable(path)
                 parts += await in_thread(_parts, site, path, name)
             except (ConfigError, ToolError) as error:
                 run.warn(f"@{name} is not attached. {error}")
         return Message("user", (*message.parts, *parts))
+
+    async def _require_readable(self, path: Path) -> None:
+        """A project's command can mention a file too, so this is judged as a `read` is."""
+        site, access = self.conversation.site, Access(reads=(path,))
+        decision = site.policy.check_call("read", True, access, workspace=site.root, env={})
+        if decision.action != "allow":
+            raise ToolError(decision.reason)
+        if not await unopposed(
+            Call("mention", "read", {"path": str(path)}, access), self.conversation
+        ):
+            raise ToolError("A hook objects to reading it.")
 
 
 def _mentioned(text: str, root: Path) -> Iterator[tuple[Path, str]]:
@@ -52,10 +64,6 @@ def _mentioned(text: str, root: Path) -> Iterator[tuple[Path, str]]:
 def _parts(site: Site, path: Path, name: str) -> list[Text | Image]:
     from summonr.tools.reading import read_path
 
-    access = Access(reads=(path,))
-    decision = site.policy.check_call("read", True, access, workspace=site.root, env={})
-    if decision.action != "allow":
-        raise ToolError(decision.reason)
     if path.is_dir():
         listing = site.redactor.redact(read_path(site, path, 1, 0).text)
         return [Text(f'\n\n<folder path="{name}">\n{listing}\n</folder>')]

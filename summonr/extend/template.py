@@ -7,9 +7,10 @@ import re
 import shlex
 from typing import TYPE_CHECKING
 
+from summonr.extend.base import unopposed
 from summonr.extend.definitions import Definition, Skill
 from summonr.extend.front_matter import names
-from summonr.ports import Access, Call, Ruling
+from summonr.ports import Access, Call
 
 if TYPE_CHECKING:
     from summonr.conversation import Conversation
@@ -108,8 +109,4 @@ async def _only_reads(command: str, conversation: Conversation) -> bool:
         return False
     site.redactor.watch(decision.dotenvs)
     call = Call("inline", "run_command", {"command": command}, Access(command))
-    for extension in conversation.extensions:
-        ruling = await extension.before_tool(call) or Ruling()
-        if ruling.action != "allow" or ruling.arguments is not None:
-            return False
-    return True
+    return await unopposed(call, conversation)

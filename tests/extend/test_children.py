@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from summonr import Agent, Budget, ChildAgent, Config, Policy, Usage, tool
+from summonr import Agent, Budget, ChildAgent, Config, Plugin, Policy, Usage, tool
 from summonr.testing import ScriptedModel, call, reply
 from tests.support import write_files
 
@@ -119,3 +119,10 @@ def test_a_plugins_parts_carry_its_name(home):
     on, off = model.requests
     assert on.last == f"Use {home}/plugins/kit/x" and "- kit:lint" in on.system
     assert "- kit:critic" in on.system and "task" in on.tools and "task" not in off.tools
+
+
+def test_a_plugin_given_from_python_needs_no_config(workspace):
+    write_files(workspace, {"kit/agents/critic.md": "Be harsh."})
+    with ScriptedModel(["Done."]) as model:
+        Agent(model.endpoint, config=Config(), tools=[Plugin("kit")]).run("Go")
+    assert "- kit:critic" in model.requests[0].system

@@ -2,6 +2,8 @@ import asyncio
 import gc
 import json
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -242,12 +244,25 @@ def test_a_session_starts_once_and_a_dropped_agent_ends_it():
     hooks = {"session_start": RECORD, "session_end": RECORD}
     with ScriptedModel(lambda _: "Done.") as model:
         agent = Agent(model.endpoint, hooks=hooks)
-        session = [agent.run("Go") for _ in range(2)][0].session
+        agent.run("Go")
+        session = agent.run("Again").session
         del agent
         gc.collect()
         eventually(lambda: len(recorded()) == 2)
         converse(hooks, session=session)
     assert [event.get("source") for event in recorded()] == ["startup", None, "resume", None]
+
+
+@pytest.mark.parametrize("ending", ["agent.close()", "pass"])
+def test_session_end_runs_before_the_program_exits(ending):
+    with ScriptedModel(["Done."]) as model:
+        script = (
+            f"import summonr as s; at = s.Endpoint(base_url='{model.url}', model='m');"
+            f"agent = s.Agent(at, hooks=dict(session_end='sleep 0.1; {RECORD}'));"
+            f"agent.run('Go'); {ending}"
+        )
+        subprocess.run([sys.executable, "-c", script], check=True)
+    assert [event["event"] for event in recorded()] == ["session_end"]
 
 
 @pytest.mark.parametrize("background", [False, True])

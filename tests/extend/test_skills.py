@@ -198,6 +198,7 @@ def test_mentions_obey_the_policy_and_are_redacted(workspace):
     write_files(workspace, {".env": "API_TOKEN=tok-1234567890abcdef"})
     (request,), notes = converse("@.env", tools=[Mentions()], policy=Policy(strict=True))
     assert request.last == "@.env" and "credentials" in notes
+    assert sent("@.env", tools=[Mentions()], hooks={"pre_tool": "exit 1"}) == "@.env"
     text = sent("@.env", tools=[Mentions()])
     assert "API_TOKEN" in text and "1234567890" not in text
 
