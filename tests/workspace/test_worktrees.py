@@ -214,6 +214,13 @@ def test_missing_files_are_copied_and_never_committed(repo, listing, expected):
     assert not done.left
 
 
+@pytest.mark.parametrize("listing", [".env\n".encode("utf-16"), b".env\rdeps\r"])
+def test_a_copy_list_that_git_would_misread_is_refused(repo, listing):
+    write_files(repo, {".worktreeinclude": listing})
+    with pytest.raises(ConfigError, match="Save it as UTF-8"):
+        make(repo)
+
+
 def test_a_copied_file_that_a_command_committed_does_not_land(repo):
     write_files(repo, {".git/info/exclude": ".env", ".env": "A=1"})
     tree = make(repo, branch="side")

@@ -1,6 +1,7 @@
 """Copying the ignored files that a project needs, such as `.env`, into a new worktree."""
 
 import os
+import re
 import shutil
 from collections.abc import Collection
 from pathlib import Path
@@ -39,8 +40,8 @@ def _wanted(user: Checkout) -> set[str]:
     ignored = _matching(user, "--exclude-standard")
     if not (listing := user.root / _LIST).is_file():
         return {name for name in ignored if Path(name).name.startswith(".env")}
-    if b"\0" in listing.read_bytes():
-        raise ConfigError(f"{listing} is not UTF-8 text. Save it as UTF-8.")
+    if re.search(rb"\0|\r[^\n]", listing.read_bytes()):  # git would silently match nothing.
+        raise ConfigError(f"git cannot read {listing}. Save it as UTF-8 with LF or CRLF line ends.")
     listed = _matching(user, f"--exclude-from={listing}")
     return {name for name in ignored | listed if covered(name, ignored) and covered(name, listed)}
 
