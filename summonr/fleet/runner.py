@@ -61,7 +61,7 @@ async def _attempt(
     except asyncio.CancelledError:
         if _cancelling():
             raise
-        return failed(key, SummonrError("Something that the job waited for was cancelled."))
+        return failed(key, SummonrError("The job was cancelled by what ran it. Run it again."))
     except Exception as error:
         if _cancelling():  # Its clean-up failed, which does not make it a finished job.
             raise asyncio.CancelledError from error

@@ -1,0 +1,164 @@
+"""Both ends of a job on an executor: what is sent, what comes back, and its slice of the budget."""
+
+import asyncio
+import contextlib
+import dataclasses
+import os
+import pickle
+import sys
+from concurrent.futures import Executor
+from typing import Any
+
+from msgspec import Struct, structs
+
+from summonr import runtime
+from summonr.budget import Budget
+from summonr.config import Config
+from summonr.config.files import replace_file
+from summonr.errors import ConfigError, SummonrError
+from summonr.fleet.job import Job
+from summonr.fleet.outcome import Outcome, session_for
+from summonr.fleet.perform import perform
+
+
+class _Order(Struct):
+    job: Job
+    session: str
+    caps: dict[str, Any]
+    ticket: str | None
+    """Names this slice of a capped budget, which only one attempt may spend."""
+    config: Config | dict[str, Any]
+
+    def __reduce__(self) -> Any:
+        """A config may hold keys, so another process gets only its trust and its limits."""
+        config = self.config
+        if isinstance(config, Config):
+            config = {"trust": config.trust, "limits": config.limits}
+        return _Order, (self.job, self.session, self.caps, self.ticket, config)
+
+
+class _Report(Struct):
+    outcome: Outcome
+    journal: bytes
+    tokens: int
+    usd: float
+
+
+class Remote:
+    """Sends `count` jobs to an executor, `concurrency` at a time."""
+
+    def __init__(self, executor: Executor, concurrency: int, count: int) -> None:
+        self._executor = executor
+        self._free, self._unsent = concurrency, count
+
+    async def perform(self, job: Job, id: str, budget: Budget, config: Config) -> Outcome:
+        report = None
+        while report is None:
+            self._free, self._unsent = self._free - 1, self._unsent - 1
+            try:
+                report = await self._attempt(job, id, budget, config)
+            finally:
+                self._free += 1
+            self._unsent += report is None
+        try:
+            _keep(report, config)
+        except OSError as error:
+            return report.outcome.failed(error)
+        return report.outcome
+
+    async def _attempt(self, job: Job, id: str, budget: Budget, config: Config) -> _Report | None:
+        hold = budget.reserve_share(min(self._free, self._unsent) + 1)
+        caps = {
+            "tokens": budget.tokens and hold.tokens,
+            "usd": budget.usd and hold.usd,
+            "secs": budget.secs,
+        }
+        order = _Order(job, id, caps, os.urandom(16).hex() if budget.capped else None, config)
+        spent = 0, 0.0
+        try:
+            future = self._executor.submit(summonr_job, order)
+            spent = hold.tokens, hold.usd  # Unless the worker reports, all of it may be gone.
+            if report := await asyncio.wrap_future(future):
+                spent = report.tokens, report.usd
+            return report
+        except Exception as error:
+            if cause := _why_unpicklable(job, error):
+                spent = 0, 0.0
+                raise ConfigError(
+                    f"The job cannot be pickled for a worker: {cause}. Define its tools at the "
+                    "top level of a module that the workers can import."
+                ) from None
+            raise SummonrError(
+                f"The executor lost the job: {type(error).__name__}: {error}. Check that it runs, "
+                "and that its workers have this version of summonr."
+            ) from error
+        finally:
+            budget.settle(hold, *spent)
+
+
+def summonr_job(order: _Order) -> _Report | None:
+    """Runs on the worker. `None` asks for a new slice: a lost attempt had this one."""
+    if order.ticket and _was_taken(order.ticket):
+        return None
+    budget, outcome, journal = Budget(**order.caps), Outcome(session=order.session), b""
+    try:
+        config = _settings(order.config)
+        outcome = runtime.run_sync(perform(order.job, order.session, budget, config))
+        session = session_for(outcome.session, "", config)
+        with contextlib.suppress(FileNotFoundError):  # It stopped before its first record.
+            journal = session.journal.read_bytes()
+        if order.job.url:
+            session.delete()
+    except Exception as error:
+        outcome = outcome.failed(error)
+    return _Report(_portable(outcome), journal, budget.spent_tokens, budget.spent_usd)
+
+
+def _settings(sent: Config | dict[str, Any]) -> Config:
+    if isinstance(sent, Config):
+        return sent
+    own = Config.load(trust=sent["trust"])
+    return dataclasses.replace(own, limits=own.limits | sent["limits"])
+
+
+def _was_taken(ticket: str) -> bool:
+    """Dask runs a call again when its worker dies, unseen by the fleet. Its scheduler remembers."""
+    if not (distributed := sys.modules.get("distributed")):
+        return False
+    try:
+        distributed.get_worker()
+    except ValueError:
+        return False
+    taken = distributed.Event(f"summonr-slice-{ticket}", client=distributed.get_client())
+    if taken.is_set():
+        return True
+    taken.set()
+    return False
+
+
+def _portable(outcome: Outcome) -> Outcome:
+    """Only summonr's own errors are sure to unpickle, and to hold no key."""
+    if isinstance(outcome.error, SummonrError):
+        error = outcome.error.with_traceback(None)
+        error.result = error.__cause__ = error.__context__ = None
+    else:
+        error = outcome.error and SummonrError(outcome.reason)
+    return structs.replace(outcome, error=error)
+
+
+def _keep(report: _Report, config: Config) -> None:
+    """Store the worker's journal in this home, unless the worker shares it."""
+    path = session_for(report.outcome.session, "", config).journal
+    if report.journal and not (path.exists() and path.stat().st_size == len(report.journal)):
+        config.folder("sessions", report.outcome.session)
+        replace_file(path, report.journal)
+
+
+def _why_unpicklable(job: Job, failure: Exception) -> str | None:
+    """Asked only after a failure to send, since Dask can send more than `pickle` can."""
+    try:
+        if isinstance(failure, pickle.PicklingError | AttributeError | TypeError):
+            pickle.dumps(job)
+    except Exception as error:
+        return str(error)
+    return None

@@ -1,0 +1,89 @@
+import multiprocessing
+import pickle
+import threading
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+
+import pytest
+
+from summonr import Budget, Config, Endpoint, Job, ProviderError, Session, Usage, run_many
+from summonr.testing import ScriptedModel, fail, reply
+from tests.fleet.support import GOAL, fixer, make_repos
+
+
+def test_processes_return_patches_journals_and_errors_with_their_own_keys(tmp_path, monkeypatch):
+    (repo,) = make_repos(tmp_path, 1)
+    monkeypatch.setenv("WORKER_KEY", "the-workers-key")
+    config, lock = Config(home=tmp_path / "origin"), threading.Lock()
+
+    def local_tool() -> bool:
+        """Cannot be pickled."""
+        return lock.locked()
+
+    spawn = multiprocessing.get_context("spawn")
+    with (
+        ScriptedModel(lambda r: fail(400, "No.") if r.last == "bad" else fixer(r)) as model,
+        ProcessPoolExecutor(1, spawn) as pool,
+    ):
+        endpoint = Endpoint(base_url=model.url, model="m", api_key="mine", env_keys=["WORKER_KEY"])
+        jobs = [
+            Job(GOAL, url=repo, endpoint=endpoint),
+            Job("bad", endpoint=endpoint),
+            Job("Hi", endpoint=endpoint, tools=[local_tool]),
+        ]
+        good, bad, stuck = run_many(jobs, executor=pool, config=config)
+    assert good.verified and good.patch.endswith(b" old repo0\n+new\n")
+    assert Session.load(good.session.id, config).messages[-1].text == "Fixed."
+    assert isinstance(bad.error, ProviderError) and "cannot be pickled" in stuck.reason
+    assert {r.headers["authorization"] for r in model.requests} == {"Bearer the-workers-key"}
+    assert Session.list() == [bad.session]  # The worker keeps nothing of a checkout.
+
+
+class Losing(Executor):
+    """Keeps what would be sent, and loses every job."""
+
+    def __init__(self):
+        self.sent = b""
+
+    def submit(self, function, *args):
+        self.sent += pickle.dumps((function, args))
+        future = Future()
+        future.set_exception(ConnectionError("The worker is gone"))
+        return future
+
+
+def test_no_credential_travels():
+    endpoint = Endpoint(
+        base_url="http://127.0.0.1:9/v1?key=secret",
+        model="the-model",
+        api_key="secret",
+        headers={"x-key": "secret"},
+    )
+    config = Config(endpoint={"mine": {"base_url": "http://127.0.0.1:9", "api_key": "secret"}})
+    run_many([Job("Hi", endpoint=endpoint)], executor=(executor := Losing()), config=config)
+    assert b"the-model" in executor.sent and b"secret" not in executor.sent
+
+
+def test_a_lost_jobs_slice_counts_as_spent():
+    budget = Budget(tokens=1000)
+    (result,) = run_many([Job("Hi")], executor=Losing(), budget=budget)
+    assert "The executor lost the job" in result.reason and budget.spent_tokens == 1000
+
+
+@pytest.mark.parametrize(("tokens", "statuses"), [(16_000, {"done", "budget"}), (90_000, {"done"})])
+def test_slices_cap_the_sum_and_what_is_unused_goes_back(tokens, statuses):
+    budget = Budget(tokens=tokens)
+    with ScriptedModel(lambda _: reply("Hi.", usage=Usage(input=3000, output=100))) as model:
+        with ThreadPoolExecutor() as pool:
+            jobs = [Job("Hi", endpoint=model.endpoint)] * 12
+            results = run_many(jobs, executor=pool, budget=budget, concurrency=2)
+        assert {result.status for result in results} == statuses
+        assert 3100 * len(model.requests) == budget.spent_tokens <= tokens
+
+
+def test_a_closed_executor_keeps_finished_results(tmp_path):
+    with ScriptedModel(["Hi."]) as model, ThreadPoolExecutor() as pool:
+        jobs = [Job(text, endpoint=model.endpoint) for text in "ab"]
+        run_many(jobs[:1], executor=pool, state=tmp_path / "state")
+        pool.shutdown()
+        results = run_many(jobs, executor=pool, state=tmp_path / "state")
+    assert [result.status for result in results] == ["done", "error"]
