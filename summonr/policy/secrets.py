@@ -29,7 +29,7 @@ def is_dotenv(name: str) -> bool:
 
 def in_environment() -> Iterator[str]:
     for name, value in os.environ.copy().items():
-        yield from _in_variable(name, value)
+        yield from in_variable(name, value)
 
 
 def in_dotenv(text: str) -> Iterator[str]:
@@ -37,13 +37,13 @@ def in_dotenv(text: str) -> Iterator[str]:
     for name, double, single, bare in re.findall(_ASSIGNMENT, text):
         written = double or single or re.split(r"\s#", bare)[0].strip()
         for value in {written, re.sub(r'\\(["\\$])', r"\1", double) or written}:
-            yield from _in_variable(name, value)
+            yield from in_variable(name, value)
             if _looks_random(value):
                 yield value
 
 
 @functools.lru_cache(maxsize=1024)
-def _in_variable(name: str, value: str) -> tuple[str, ...]:
+def in_variable(name: str, value: str) -> tuple[str, ...]:
     name, value = f"_{name.upper()}", value.strip()
     found = []
     if name.endswith(_PASSWORD_ENDINGS) or (

@@ -88,7 +88,7 @@ def _log_in(endpoint: Endpoint, config: Config, wants_key: bool, check: bool) ->
         if missing := asyncio.run(browse.probe(endpoint, config)).detail:
             raise click.ClickException(missing)
     elif "sign_in" in methods and not wants_key and ("key" not in methods or _picks_plan(endpoint)):
-        auth.sign_in(endpoint, config, show=_show, paste=lambda: _ask("Paste the code: "))
+        auth.sign_in(endpoint, config, show=show_page, paste=lambda: _ask("Paste the code: "))
         say(f"Signed in to {name}.")
     elif source == "no key needed" and not wants_key:
         state = "is ready" if endpoint.model else "has no model: pass --model when you start it"
@@ -134,7 +134,7 @@ def _ask(question: str, secret: bool = False) -> str:
     return sys.stdin.buffer.readline().decode("utf-8-sig", "replace").strip()
 
 
-def _show(url: str, code: str | None) -> None:
+def show_page(url: str, code: str | None = None) -> None:
     note(f"Open this page to sign in:\n  {url}" + (f"\nand enter the code {code}" if code else ""))
     # Without a display, `webbrowser` would start a text browser in this terminal.
     has_display = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
