@@ -135,6 +135,8 @@ def test_a_hook_can_rewrite_a_call_but_not_loosen_the_policy():
     assert converse({"pre_tool": [hook, RECORD]}, request)[0] == "new"
     assert recorded()[0]["arguments"] == {"command": "echo new"}
     assert "Denied" in converse({"pre_tool": hook}, request, policy=Policy(deny=["echo"]))[0]
+    garbles = [lambda _: Ruling(arguments={}), claude("true")]
+    assert "Denied" in converse({"pre_tool": garbles}, WRITE)[0]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import asyncio
 import copy
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 
 import msgspec
 
@@ -26,19 +26,18 @@ class Caller:
     def __init__(self) -> None:
         self._unattended: list[Process] = []
 
-    async def verdicts(self, hook: Hook, event: Json, site: Site) -> AsyncIterator[Verdict]:
-        """None if the hook is not for this event; one a file for a patch in Claude's dialect."""
+    async def verdicts(self, hook: Hook, event: Json, site: Site) -> list[Verdict]:
+        """Empty if the hook is not for this event; one a file for a patch in Claude's dialect."""
         secs = seconds(hook, event["event"], site)
-        for sent in _inputs(hook, event, site):
-            try:
-                verdict = await self._call(hook, event, sent, site, secs)
-            except TimeoutError:
-                verdict = _failed(hook, event, f"timed out after {secs:g} s. Raise its `timeout`.")
-            except WorkspaceError as error:
-                verdict = _failed(hook, event, f"did not start. {error}")
-            except (Exception, SystemExit) as error:
-                verdict = _failed(hook, event, f"failed: {error!r}.")
-            yield verdict
+        try:
+            sent = _inputs(hook, event, site)
+            return [await self._call(hook, event, each, site, secs) for each in sent]
+        except TimeoutError:
+            return [_failed(hook, event, f"timed out after {secs:g} s. Raise its `timeout`.")]
+        except WorkspaceError as error:
+            return [_failed(hook, event, f"did not start. {error}")]
+        except (Exception, SystemExit) as error:
+            return [_failed(hook, event, f"failed: {error!r}.")]
 
     def close(self) -> None:
         for process in self._unattended:

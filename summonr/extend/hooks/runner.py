@@ -101,17 +101,14 @@ class HookRunner(Attached):
 
     async def _end(self, event: dict[str, Any], site: Site) -> None:
         for hook in self._hooks["session_end"]:
-            async for _ in self._caller.verdicts(
-                structs.replace(hook, background=False), event, site
-            ):
-                pass
+            await self._caller.verdicts(structs.replace(hook, background=False), event, site)
 
     async def _fire(self, name: str, **fields: Any) -> list[Verdict]:
         """Run an event's hooks in order. A refused call or prompt goes to no later hook."""
         verdicts: list[Verdict] = []
         for hook in self._hooks[name]:
             event, site = self._event(name, **fields), self.conversation.site
-            for verdict in [each async for each in self._caller.verdicts(hook, event, site)]:
+            for verdict in await self._caller.verdicts(hook, event, site):
                 verdicts.append(self._heard(name, hook, verdict))
                 if verdict.arguments is not None:
                     fields["arguments"] = verdict.arguments
