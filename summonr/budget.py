@@ -3,6 +3,7 @@
 import asyncio
 import math
 import threading
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -60,21 +61,37 @@ class Budget:
 
     async def reserve(self, quote: Quote) -> Hold:
         """Set aside a request's worst case. Waits while only others' holds are in the way."""
+
+        def offer() -> Hold | None:
+            output = self._affordable(quote)
+            is_best = output == quote.most_output or not self._holds
+            return self._hold(quote, output) if is_best else None
+
+        return await self._take(offer)
+
+    async def reserve_share(self, parts: int) -> Hold:
+        """Set aside one of `parts` equal shares of what is unspent, or at least half of one."""
+
+        def offer() -> Hold | None:
+            tokens = max(0, (self.tokens or 0) - self.spent_tokens) // parts
+            usd = max(0, (self.usd or 0) - self.spent_usd) / parts
+            free_tokens, free_usd = (max(0, free) for free in self._left())
+            if 2 * free_tokens < tokens or 2 * free_usd < usd:
+                return None
+            return Hold(int(min(free_tokens, tokens)), min(free_usd, usd))
+
+        return await self._take(offer)
+
+    async def _take(self, offer: Callable[[], Hold | None]) -> Hold:
+        """Ask `offer` again each time that a hold is settled, until it gives one."""
         while True:
             with self._lock:
-                output = self._affordable(quote)
-                if output == quote.most_output or not self._holds:
-                    return self._hold(quote, output)
+                if hold := offer():
+                    self._holds.add(hold)
+                    return hold
                 waiter: Future[None] = Future()
                 self._waiters.append(waiter)
             await asyncio.wrap_future(waiter)
-
-    def reserve_share(self, parts: int) -> Hold:
-        """Set aside one of `parts` equal shares of what is left, for work in another process."""
-        with self._lock:
-            tokens, usd = self._left()
-            self._holds.add(hold := Hold(max(tokens, 0) // parts, max(usd, 0) / parts))
-            return hold
 
     def settle(self, hold: Hold | None, tokens: int = 0, usd: float | None = None) -> None:
         """Release `hold`, and count what was really used."""
@@ -114,5 +131,4 @@ class Budget:
                 "budget", f"The budget cannot pay for another request: {' and '.join(spent)} used."
             )
         usd = quote.prompt * quote.input_usd + output * quote.output_usd
-        self._holds.add(hold := Hold(quote.prompt + output, usd, output))
-        return hold
+        return Hold(quote.prompt + output, usd, output)
