@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import select
 import sys
 from pathlib import Path
@@ -20,18 +21,40 @@ if TYPE_CHECKING:
 @click.command(cls=RunCommand, params=PARAMS)
 def summonr(**given: Any) -> int:
     """A coding agent that works until the project's own check passes."""
-    from summonr_cli.headless import run_headless
     from summonr_cli.settings import load_config
 
     flags = Flags(**given)
     config = load_config(trust=flags.trust)
     prompt = _split_words(flags, config)
     _refuse_conflicts(flags, prompt)
+    if _is_interactive(flags):
+        from summonr_cli.interface import run_interface
+
+        return run_interface(
+            functools.partial(_agent, flags),
+            config,
+            prompt,
+            workspace=Path(flags.folder).resolve(),
+            attachments=flags.attach,
+            named=bool(flags.endpoint),
+        )
+    return _run_once(flags, prompt, config)
+
+
+def _is_interactive(flags: Flags) -> bool:
+    on_terminal = bool(sys.stdin) and sys.stdin.isatty() and sys.stdout.isatty()
+    wants_one_run = flags.prompt is not None or flags.as_json or flags.report or _is_checked(flags)
+    return on_terminal and not wants_one_run
+
+
+def _run_once(flags: Flags, prompt: str, config: Config) -> int:
+    from summonr_cli.headless import run_headless
+
     for path in flags.report:
         from summonr import report_format
 
         report_format(path)  # A bad name is refused before any model is paid.
-    agent = _agent(flags, config)
+    agent = _agent(flags, config=config)
     settled()
     with agent:
         return run_headless(agent, _task(flags, prompt, agent), flags)
@@ -80,24 +103,26 @@ def _refuse_conflicts(flags: Flags, prompt: str) -> None:
             raise click.UsageError(message)
 
 
-def _agent(flags: Flags, config: Config) -> Agent:
+def _agent(flags: Flags, **overrides: Any) -> Agent:
+    """The agent that the flags ask for. `overrides` are `Agent`'s keywords, `config` among them."""
     from summonr import Agent, Budget, Mentions, Policy
 
     extra = [Path(folder).resolve() for folder in flags.add_dir]
-    agent = Agent(
-        flags.endpoint,
-        model=flags.model,
-        effort=flags.effort,
-        workspace=flags.folder,
-        workflow=flags.workflow,
-        tools=[Mentions()],
-        policy=Policy(
+    options: dict[str, Any] = {
+        "endpoint": flags.endpoint,
+        "model": flags.model,
+        "effort": flags.effort,
+        "workspace": flags.folder,
+        "workflow": flags.workflow,
+        "tools": [Mentions()],
+        "policy": Policy(
             strict=flags.strict, read_only=flags.read_only, sandbox=flags.sandbox, write_roots=extra
         ),
-        budget=Budget(usd=flags.max_usd, tokens=flags.max_tokens, secs=flags.max_secs),
-        session=_session(flags, config),
-        config=config,
-    )
+        "budget": Budget(usd=flags.max_usd, tokens=flags.max_tokens, secs=flags.max_secs),
+    }
+    if "session" in overrides:
+        return Agent(**options | overrides)
+    agent = Agent(**options | overrides, session=_session(flags, overrides["config"]))
     if flags.name:
         agent.session.rename(flags.name)
     return agent

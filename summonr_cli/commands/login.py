@@ -136,6 +136,10 @@ def _ask(question: str, secret: bool = False) -> str:
 
 def show_page(url: str, code: str | None = None) -> None:
     note(f"Open this page to sign in:\n  {url}" + (f"\nand enter the code {code}" if code else ""))
+    open_page(url)
+
+
+def open_page(url: str) -> None:
     # Without a display, `webbrowser` would start a text browser in this terminal.
     has_display = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
     if "BROWSER" in os.environ or (has_display and sys.stderr.isatty()):
