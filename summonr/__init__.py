@@ -1,6 +1,7 @@
 """A coding agent that you import. Start with `Agent`."""
 
-from typing import TYPE_CHECKING
+import sys
+from typing import TYPE_CHECKING, Any
 
 from summonr.lazy import lazy_names
 
@@ -143,3 +144,16 @@ __all__ = [
 if not TYPE_CHECKING:  # A type checker should still flag a name that does not exist.
     __getattr__ = lazy_names(__name__, _MODULES)
     __dir__ = __all__.copy
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext summonr` adds the `%%summonr` cell magic."""
+    from summonr.notebook.magic import register
+
+    register(shell)
+
+
+if "ipykernel" in sys.modules:
+    from summonr.notebook import add_displays
+
+    add_displays()

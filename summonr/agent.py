@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
+import sys
 import weakref
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
@@ -66,7 +68,8 @@ class Agent:
         hooks: Functions or commands that run at fixed points, as well as those in the config.
         approve: Says whether a call that needs approval may run. Without it, none does.
         answer: Is asked for a password or a form, and returns `None` to decline.
-        on_event: Sees each event of each run.
+        on_event: Sees each event of each run. In a notebook, the default draws them in the cell.
+        variables: Live objects, by name, for the model to work on with a `python` tool.
     """
 
     def __init__(
@@ -88,6 +91,7 @@ class Agent:
         approve: Approve | None = None,
         answer: Answer | None = None,
         on_event: OnEvent | None = None,
+        variables: Mapping[str, object] | None = None,
     ) -> None:
         self.workspace = _folder(workspace)
         config = instance("config", config, Config) or Config.load()
@@ -100,6 +104,10 @@ class Agent:
         self._builtin = builtin.chosen(builtin_tools)
         self._tools, self._given_extensions = _sort_tools(tools)
         self._hooks = hooks
+        self.variables: dict[str, object] = dict(instance("variables", variables, Mapping) or {})
+        self._in_kernel = False
+        if variables is not None or "ipykernel" in sys.modules:
+            self._join_notebook()
         self._steering: deque[str] = deque()
         self._turnstile = Turnstile()
         self._seats: dict[Role, Endpoint] = {}
@@ -160,7 +168,7 @@ class Agent:
         self, task: str | Task, *, output: Any = None, attachments: Attachments = ()
     ) -> Stream:
         """`run` as an iterator of events. The last is `Finished`; leaving early cancels the run."""
-        return self._stream(self._job(task, output, attachments))
+        return self._stream(self._job(task, output, attachments), self.on_event)
 
     def astream(
         self, task: str | Task, *, output: Any = None, attachments: Attachments = ()
@@ -279,6 +287,23 @@ class Agent:
 
     # The parts
 
+    def _join_notebook(self) -> None:
+        from summonr.notebook import dialogs, extensions, in_kernel
+
+        self._given_extensions += extensions(self.variables)
+        self._in_kernel = in_kernel()
+        if self._in_kernel:
+            self.approve = self.approve or dialogs.approve
+            self.answer = self.answer or dialogs.answer
+
+    def _watcher(self) -> contextlib.AbstractContextManager[OnEvent | None]:
+        """Who sees a run's events: `on_event`, or else the notebook cell that called."""
+        if self.on_event or not self._in_kernel:
+            return contextlib.nullcontext(self.on_event)
+        from summonr.notebook.cell import Cell
+
+        return Cell(self.config.limit)
+
     def _seat(
         self,
         endpoint: Endpoint | str | None,
@@ -328,24 +353,26 @@ class Agent:
 
         return job
 
-    def _stream(self, job: _Job) -> Stream:
+    def _stream(self, job: _Job, on_event: OnEvent | None) -> Stream:
         self._turnstile.refuse_to_block()
-        return Stream(functools.partial(self._execute, job), self.on_event)
+        return Stream(functools.partial(self._execute, job), on_event)
 
     def _wait(self, job: _Job) -> Result[Any]:
-        if self.on_event is None:
-            self._turnstile.refuse_to_block()
-            return runtime.run_sync(self._execute(job, Feed()))
-        with self._stream(job) as events:
-            (result,) = (event.result for event in events if isinstance(event, Finished))
-        return result
+        with self._watcher() as on_event:
+            if on_event is None:
+                self._turnstile.refuse_to_block()
+                return runtime.run_sync(self._execute(job, Feed()))
+            with self._stream(job, on_event) as events:
+                (result,) = (event.result for event in events if isinstance(event, Finished))
+            return result
 
     async def _await(self, job: _Job) -> Result[Any]:
-        if self.on_event is None:
-            return await self._execute(job, Feed())
-        async with AsyncStream(functools.partial(self._execute, job), self.on_event) as events:
-            (result,) = [event.result async for event in events if isinstance(event, Finished)]
-        return result
+        with self._watcher() as on_event:
+            if on_event is None:
+                return await self._execute(job, Feed())
+            async with AsyncStream(functools.partial(self._execute, job), on_event) as events:
+                (result,) = [event.result async for event in events if isinstance(event, Finished)]
+            return result
 
     async def _execute(self, job: _Job, feed: Feed) -> Result[Any]:
         async with self._turnstile.enter(feed) as claim:

@@ -114,8 +114,8 @@ class Extension:
     async def before_tool(self, call: Call) -> Ruling | None:
         return None
 
-    async def after_tool(self, call: Call, output: ToolOutput) -> str | None:
-        """Text to add to the result that the model reads."""
+    async def after_tool(self, call: Call, output: ToolOutput) -> str | ToolOutput | None:
+        """Text, or text and images, to add to the result that the model reads."""
         return None
 
     async def before_compact(self, trigger: Literal["auto", "manual"]) -> None:

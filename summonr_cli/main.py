@@ -33,6 +33,8 @@ COMMANDS = {
     "uninstall": ("plugins", "Remove a plugin"),
     "modules": ("modules", "List the modules, or switch one"),
     "approve": ("modules", "Let a project's bin folder or set-up command run"),
+    "acp": ("acp", "Serve an editor over the Agent Client Protocol"),
+    "classify": ("classify", "Ask a decision model about a text, or rank changes by risk"),
     "doctor": ("doctor", "Check the installation and report crashed runs"),
 }
 

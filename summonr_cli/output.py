@@ -1,6 +1,5 @@
 """Plain output. Text from models, tools and files never reaches a terminal as control codes."""
 
-import re
 import sys
 import time
 from collections.abc import Mapping, Sequence
@@ -9,15 +8,9 @@ from typing import Any
 import click
 import msgspec
 
+from summonr.describe import plain as plain
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-
-_ESCAPES = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
-_CONTROL = re.compile(_ESCAPES + r"|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def plain(text: str) -> str:
-    """`text` without escape sequences and control characters, other than tab and newline."""
-    return _CONTROL.sub("", text)
 
 
 def say(text: str) -> None:

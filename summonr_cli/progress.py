@@ -6,6 +6,8 @@ import sys
 from typing import Any
 
 from summonr import Agent, Result, events
+from summonr.describe import subject as subject
+from summonr.describe import summary as summary
 from summonr.endpoint.auth import key_source
 from summonr_cli.output import note, plain, say
 
@@ -84,28 +86,6 @@ class Progress:
         if not result.ok:
             note(f"{result.status}: {result.reason}")
         note(summary(result))
-
-
-def summary(result: Result[Any]) -> str:
-    """One line on how a run ended and what it took."""
-    count = len(result.changed)
-    parts = [
-        result.status + (", verified" if result.verified else ""),
-        f"{count} file{'s' * (count != 1)} changed" if count else "",
-        f"on branch {result.branch}" if result.branch else "",
-        f"{'about ' * result.usage.estimated}{result.usage.total:,} tokens",
-        f"${result.cost:.4f}" if result.cost else "",
-        f"session {result.session.short_id}",
-    ]
-    return " | ".join(filter(None, parts))
-
-
-def subject(arguments: dict[str, Any]) -> str:
-    """What a call is about, in a few words."""
-    for key in ("command", "pattern", "path", "glob"):
-        if key in arguments:
-            return str(arguments[key])
-    return " ".join(f"{key}={str(value)[:_WIDTH]}" for key, value in arguments.items())
 
 
 def _clip(text: str) -> str:

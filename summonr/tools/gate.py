@@ -148,7 +148,9 @@ class _Passage:
     async def _after(self, call: Call, output: ToolOutput) -> ToolOutput:
         for extension in self.conversation.extensions:
             if more := await extension.after_tool(call, self._for_the_model(output)):
-                output = msgspec.structs.replace(output, text=f"{output.text}\n\n{more}")
+                added = to_output(more)
+                text, images = f"{output.text}\n\n{added.text}", output.images + added.images
+                output = ToolOutput(text, output.ok, images, output.diff)
         return output
 
     def _validate(self, tool: Tool) -> tuple[Call, Arguments]:
