@@ -8,8 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from summonr.config import expect
-from summonr.config.validate import read_toml
+from summonr.config import expect, read_toml
 from summonr.errors import ConfigError
 
 Json = dict[str, Any]

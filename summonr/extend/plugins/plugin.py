@@ -12,7 +12,7 @@ from summonr.extend.plugins.layout import MANIFEST, Json, Layout
 from summonr.ports import Extension
 
 _NAME = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
-_VARIABLE = re.compile(r"\$\{([\w.-]+)(?::-[^}]*)?\}")
+_VARIABLE = re.compile(r"\$\{([\w.-]+)(?::-([^}]*))?\}")
 _USER_KEY = "user_config."
 
 
@@ -96,10 +96,11 @@ class Plugin(Extension):
             key = f"{kind}.{name}.user_config"
             given = getattr(config, kind).get(name, {}).get("user_config", {})
             values = expect(f"{key} in {config.file}", given, dict[str, str | int | float | bool])
-            filled[name] = self._fill(table, key, values)
+            filled[name] = self._fill(table, key, table.get("user_config", {}) | values)
             if "command" in table:
-                env = expect(f"the env of {name}", filled[name].get("env", {}), dict[str, str])
-                filled[name]["env"] = self.env | env
+                # With the workspace here, its cached tool list would hold for no other.
+                own = {key: path for key, path in self.env.items() if "PLUGIN" in key}
+                filled[name]["env"] = own | filled[name].get("env", {})
         return filled
 
     def _fill(self, value: Any, table: str, values: Json) -> Any:
@@ -109,7 +110,7 @@ class Plugin(Extension):
             keys = self.user_keys.setdefault(table, [])
             if (key := found[1].removeprefix(_USER_KEY)) not in keys:
                 keys.append(key)
-            given = values.get(key, "")
+            given = values.get(key, found[2] or "")
             return str(given).lower() if isinstance(given, bool) else str(given)
 
         if isinstance(value, dict):

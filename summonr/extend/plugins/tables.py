@@ -7,6 +7,8 @@ from typing import Any
 from msgspec import Struct, field
 
 from summonr.config import expect
+from summonr.config.validate import validate
+from summonr.errors import ConfigError
 from summonr.extend.plugins.layout import Json, Layout
 
 _EVENTS = {
@@ -18,7 +20,6 @@ _EVENTS = {
     "UserPromptSubmit": "user_prompt",
     "SessionEnd": "session_end",
 }
-_MCP_KEYS = ("command", "args", "env", "cwd", "type", "url", "headers")
 
 
 class _Handler(Struct):
@@ -26,8 +27,8 @@ class _Handler(Struct):
     command: str = ""
     args: list[str] | None = None
     timeout: float | None = None
-    only_if: str | None = field(default=None, name="if")
-    detached: bool = field(default=False, name="async")
+    when: str | None = field(default=None, name="if")
+    background: bool = field(default=False, name="async")
 
 
 class _Group(Struct):
@@ -58,6 +59,13 @@ def hooks(layout: Layout, expand: Callable[[str], str]) -> dict[str, list[Any]]:
                 layout.skipped.append(f"{event} hooks")
     for key, value in layout.toml("hooks").items():
         found.setdefault(key, []).extend(value if isinstance(value, list) else [value])
+    if found:
+        from summonr.extend.hooks import Hooks
+
+        try:
+            Hooks(**found)
+        except ConfigError as error:
+            raise ConfigError(f"{layout.root}: {error}") from None
     return {key: value for key, value in found.items() if value}
 
 
@@ -67,22 +75,52 @@ def _group(layout: Layout, group: _Group, expand: Callable[[str], str]) -> list[
         if handler.type != "command":
             layout.skipped.append(f"hooks of type {handler.type}")
             continue
-        command = handler.command
-        if handler.args is not None:  # No shell reads this form, so none expands its variables.
-            command = shlex.join(map(expand, [command, *handler.args]))
-        if handler.detached:  # Claude Code does not wait for its verdict.
-            command = f"(\n{command}\n) >/dev/null 2>&1 || true"
-        options = {"matcher": group.matcher, "timeout": handler.timeout, "if": handler.only_if}
-        tables.append({"command": command, "dialect": "claude"} | _given(options))
+        options = {
+            "matcher": group.matcher,
+            "timeout": handler.timeout,
+            "when": handler.when,
+            "background": handler.background,
+        }
+        tables.append({"command": _command(handler, expand), "dialect": "claude"} | _given(options))
     return tables
+
+
+def _command(handler: _Handler, expand: Callable[[str], str]) -> str:
+    if handler.args is not None:  # No shell reads this form, so none expands its variables.
+        return shlex.join(map(expand, [handler.command, *handler.args]))
+    command = handler.command
+    # Claude Code fills these in even between single quotes. A path that a shell would misread
+    # is left to come from the environment.
+    for variable in ("${CLAUDE_PLUGIN_ROOT}", "${CLAUDE_PLUGIN_DATA}"):
+        if (path := expand(variable)) == shlex.quote(path):
+            command = command.replace(variable, path)
+    return command
 
 
 def mcp(layout: Layout) -> dict[str, Json]:
     found = {}
     for file, servers in layout.tables("mcpServers", layout.manifest.mcp_servers, ".mcp.json"):
         for name, server in _servers(file, servers, Json):
-            found[name] = {key: server[key] for key in _MCP_KEYS if key in server}
-    return found | dict(_servers(layout.root / "mcp.toml", layout.toml("mcp"), Json))
+            try:
+                found[name] = _mcp_table(server)
+            except ConfigError as error:
+                layout.skipped.append(f"the MCP server {name} ({str(error).rstrip('.')})")
+    for name, table in layout.toml("mcp").items():
+        from summonr.extend.mcp.table import Table
+
+        file, key = layout.root / "mcp.toml", f"mcp.{name}"
+        validate(table, Table, file, key).checked(f"{file}: [{key}]")
+        found[name] = table
+    return found
+
+
+def _mcp_table(server: Json) -> Json:
+    from summonr.extend.mcp.sources import _from_claude as from_claude
+    from summonr.extend.mcp.table import Table
+
+    table = from_claude(server)
+    expect("it", table, Table).checked("it")
+    return table
 
 
 def lsp(layout: Layout) -> dict[str, Json]:
