@@ -1,5 +1,6 @@
 """Where a plugin keeps its parts: the standard places, and those that its manifest names."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from summonr.errors import ConfigError
 
 Json = dict[str, Any]
 MANIFEST = ".claude-plugin/plugin.json"
+_MARKETPLACE = ".claude-plugin/marketplace.json"
 # Each folder that is not loaded, and the manifest's key for the same thing.
 _UNLOADED = {
     "monitors": "monitors",
@@ -42,7 +44,9 @@ class Layout:
         self.skipped: list[str] = []
         """What the plugin has that summonr does not load, in words for the user."""
         self._real = os.path.realpath(root)
-        fields = self._json(MANIFEST)
+        self.borrowed = {} if self._existing(MANIFEST) else _from_marketplace(root)
+        """Stands in for a missing manifest."""
+        fields = self.borrowed or self._json(MANIFEST)
         self.manifest: Manifest = expect(str(root / MANIFEST), fields, Manifest)
         self._note_unloaded(fields)
 
@@ -82,7 +86,9 @@ class Layout:
 
     def toml(self, key: str) -> Json:
         """The table `key` of config.toml, from `key.toml`."""
-        file = self._inside(f"{key}.toml")
+        if not (files := self._existing(f"{key}.toml")):
+            return {}
+        (file,) = files
         data = read_toml(file)
         for stray in data.keys() - {key}:
             raise ConfigError(f"{file}: unknown key '{stray}'. Put its settings under '{key}'.")
@@ -93,14 +99,14 @@ class Layout:
         if isinstance(more := fields.get("experimental"), dict):
             fields = fields | more
         for folder, key in _UNLOADED.items():
-            if fields.get(key) or (self.root / folder).is_dir():
+            if fields.get(key) or os.path.isdir(f"{self.root}/{folder}"):
                 self.skipped.append(f"{folder}/")
         self.skipped += [key for key in ("userConfig", "channels") if fields.get(key)]
         if fields.get("dependencies"):
             self.skipped.append("dependencies (install each one yourself)")
 
     def _existing(self, *names: str) -> tuple[Path, ...]:
-        return tuple(self._inside(name) for name in names if os.path.exists(self.root / name))
+        return tuple(self._inside(name) for name in names if os.path.exists(f"{self.root}/{name}"))
 
     def _named(self, named: _Paths) -> tuple[Path, ...]:
         paths = [self._inside(n) for n in ([named] if isinstance(named, str) else named or [])]
@@ -119,16 +125,31 @@ class Layout:
         )
 
     def _json(self, name: str | Path) -> Json:
-        file = self._inside(name)
-        if not os.path.exists(file):
-            return {}
-        if not file.is_file():
-            raise ConfigError(f"{file} is not a file. Name a JSON file there.")
-        try:
-            return msgspec.json.decode(file.read_text("utf-8-sig").strip() or "{}", type=Json)
-        except UnicodeDecodeError:
-            raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise ConfigError(f"{file} is not a valid JSON object: {error}. Fix it.") from None
-        except OSError as error:
-            raise ConfigError(f"Cannot read {file}: {error.strerror}.") from None
+        return _read_json(self._inside(name))
+
+
+def _from_marketplace(root: Path) -> Json:
+    """Published language-server plugins are empty folders that their repository's list defines."""
+    for folder in root.parents[:2]:
+        if not os.path.exists(file := f"{folder}/{_MARKETPLACE}"):
+            continue
+        with contextlib.suppress(ConfigError):  # A broken list is not this plugin's fault.
+            for entry in expect(file, _read_json(Path(file)).get("plugins", []), list[Json]):
+                if "lspServers" in entry and folder / str(entry.get("source")) == root:
+                    return {key: entry.get(key) for key in ("version", "description", "lspServers")}
+    return {}
+
+
+def _read_json(file: Path) -> Json:
+    if not os.path.exists(file):
+        return {}
+    if not file.is_file():
+        raise ConfigError(f"{file} is not a file. Name a JSON file there.")
+    try:
+        return msgspec.json.decode(file.read_text("utf-8-sig").strip() or "{}", type=Json)
+    except UnicodeDecodeError:
+        raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ConfigError(f"{file} is not a valid JSON object: {error}. Fix it.") from None
+    except OSError as error:
+        raise ConfigError(f"Cannot read {file}: {error.strerror}.") from None

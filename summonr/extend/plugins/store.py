@@ -8,12 +8,13 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from summonr.config import Config, suggest
 from summonr.config.files import locked
 from summonr.errors import ConfigError
 from summonr.extend.plugins.copying import check_links, copy_plugin
+from summonr.extend.plugins.layout import MANIFEST, Layout
 from summonr.extend.plugins.plugin import Plugin
 
 # No plugin's name starts with a dot, so these are never taken for one.
@@ -90,6 +91,9 @@ def install(path: str | os.PathLike[str], config: Config | None = None) -> Plugi
     with _changing(config) as store:
         try:
             copy_plugin(source.root, store / _DRAFT, config)
+            if borrowed := Layout(source.root).borrowed:
+                (manifest := store / _DRAFT / MANIFEST).parent.mkdir(exist_ok=True)
+                manifest.write_bytes(json.encode(borrowed))
         except OSError as error:
             raise ConfigError(f"Cannot copy {source.root}: {error}. Nothing changed.") from None
         if os.path.lexists(target := store / source.name):

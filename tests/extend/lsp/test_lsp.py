@@ -12,6 +12,7 @@ from summonr.events import Notice
 from summonr.extend.lsp import LanguageServer
 from summonr.extend.plugins import Plugin
 from summonr.testing import ScriptedModel, call
+from summonr.tools.patch import apply_patch
 from tests.support import alive, eventually, write_files
 
 STANDIN = str(Path(__file__).with_name("language_standin.py"))
@@ -89,6 +90,12 @@ def test_an_edit_reports_only_the_problems_that_it_brings(toy, workspace, mode):
     assert "New problems" not in moved + fixed
     assert added.endswith("\n\nNew problems, from toy:\na.toy:2:5: error X1: BAD is here")
     assert created.endswith("b.toy:1:1: warning X1: IFFY is here")
+
+
+def test_a_patch_reports_the_problems_of_each_file(toy):
+    patch = "*** Begin Patch\n*** Add File: a.toy\n+BAD\n*** Add File: b.toy\n+IFFY\n*** End Patch"
+    (answer,) = toy.run(call("apply_patch", patch=patch), tools=[toy.server(), apply_patch])
+    assert answer.endswith("error X1: BAD is here\nb.toy:1:1: warning X1: IFFY is here")
 
 
 def test_definition_and_references_see_what_a_command_changed(toy, workspace):

@@ -35,6 +35,13 @@ def test_without_a_manifest_the_folder_gives_the_name(folder, monkeypatch):
     assert install(".").name == "kit"
 
 
+def test_a_language_server_defined_in_its_repositorys_list_is_installed(folder):
+    servers = {"go": {"command": "gopls", "extensionToLanguage": {".go": "go"}}}
+    entries = [{"source": {"source": "url"}}, {"source": "./plugins/go-lsp", "lspServers": servers}]
+    files = {".claude-plugin/marketplace.json": {"plugins": entries}, "plugins/go-lsp/README": ""}
+    assert install(folder(files) / "plugins/go-lsp").lsp["go-lsp-go"]["command"] == ["gopls"]
+
+
 def test_installing_again_replaces_the_copy_and_keeps_the_data(folder):
     first = install(root := folder(HELLO))
     (first.data / "state").write_text("kept")
