@@ -9,6 +9,14 @@ if TYPE_CHECKING:
     from summonr.agent import Agent
     from summonr.budget import Budget
     from summonr.config import Config
+    from summonr.decisions import (
+        Classification,
+        Risk,
+        aclassify,
+        arank_changes,
+        classify,
+        rank_changes,
+    )
     from summonr.endpoint import Endpoint
     from summonr.errors import (
         AuthError,
@@ -26,6 +34,7 @@ if TYPE_CHECKING:
     from summonr.extend.mcp import McpServer
     from summonr.extend.mentions import Mentions
     from summonr.extend.plugins import Plugin
+    from summonr.extras import require_extra
     from summonr.fleet.job import Job
     from summonr.fleet.many import arun_many, run_many
     from summonr.fleet.outcome import JobResult
@@ -34,8 +43,10 @@ if TYPE_CHECKING:
     from summonr.ports import Call, Extension, Offer, Question, Ruling
     from summonr.result import Approval, Check, Result
     from summonr.session import Session
+    from summonr.team import Lane, LaneResult, Plan, Team, TeamResult
     from summonr.tools.context import ToolContext
     from summonr.tools.tool import Tool, ToolOutput, tool
+    from summonr.tracing import Tracer
     from summonr.undo import Undone
     from summonr.work.goal import Goal
     from summonr.work.report import report_format
@@ -50,6 +61,14 @@ _MODULES = {
     "agent": ["Agent"],
     "budget": ["Budget"],
     "config": ["Config"],
+    "decisions": [
+        "Classification",
+        "Risk",
+        "aclassify",
+        "arank_changes",
+        "classify",
+        "rank_changes",
+    ],
     "endpoint": ["Endpoint"],
     "errors": [
         "AuthError",
@@ -67,6 +86,7 @@ _MODULES = {
     "extend.mcp": ["McpServer"],
     "extend.mentions": ["Mentions"],
     "extend.plugins": ["Plugin"],
+    "extras": ["require_extra"],
     "fleet.job": ["Job"],
     "fleet.many": ["arun_many", "run_many"],
     "fleet.outcome": ["JobResult"],
@@ -75,8 +95,10 @@ _MODULES = {
     "ports": ["Call", "Extension", "Offer", "Question", "Ruling"],
     "result": ["Approval", "Check", "Result"],
     "session": ["Session"],
+    "team": ["Lane", "LaneResult", "Plan", "Team", "TeamResult"],
     "tools.context": ["ToolContext"],
     "tools.tool": ["Tool", "ToolOutput", "tool"],
+    "tracing": ["Tracer"],
     "undo": ["Undone"],
     "work.goal": ["Goal"],
     "work.report": ["report_format"],
@@ -94,6 +116,7 @@ __all__ = [
     "Call",
     "Check",
     "ChildAgent",
+    "Classification",
     "Command",
     "Config",
     "ConfigError",
@@ -106,17 +129,21 @@ __all__ = [
     "Image",
     "Job",
     "JobResult",
+    "Lane",
+    "LaneResult",
     "LanguageServer",
     "McpServer",
     "Mentions",
     "Message",
     "Offer",
     "OutputError",
+    "Plan",
     "Plugin",
     "Policy",
     "ProviderError",
     "Question",
     "Result",
+    "Risk",
     "Ruling",
     "Session",
     "SessionError",
@@ -124,19 +151,27 @@ __all__ = [
     "Skill",
     "Steps",
     "SummonrError",
+    "Team",
+    "TeamResult",
     "Tool",
     "ToolContext",
     "ToolError",
     "ToolOutput",
+    "Tracer",
     "Undone",
     "Usage",
     "Workflow",
     "WorkspaceError",
     "WorktreeInfo",
+    "aclassify",
+    "arank_changes",
     "arun_many",
+    "classify",
     "list_worktrees",
     "prune_worktrees",
+    "rank_changes",
     "report_format",
+    "require_extra",
     "run_many",
     "tool",
 ]

@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
-from summonr import compact, extend, runtime
+from summonr import compact, extend, runtime, wire
 from summonr.budget import Budget
 from summonr.config import Config, expect, instance
 from summonr.conversation import Conversation, open_site
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from typing import Unpack
 
     from summonr.extend.hooks import Hooks
+    from summonr.tracing import Tracer
     from summonr.undo import Undone
     from summonr.work.checked import Options
     from summonr.work.goal import GoalOptions
@@ -70,6 +71,7 @@ class Agent:
         answer: Is asked for a password or a form, and returns `None` to decline.
         on_event: Sees each event of each run. In a notebook, the default draws them in the cell.
         variables: Live objects, by name, for the model to work on with a `python` tool.
+        tracer: Records each run as OpenTelemetry spans.
     """
 
     def __init__(
@@ -92,6 +94,7 @@ class Agent:
         answer: Answer | None = None,
         on_event: OnEvent | None = None,
         variables: Mapping[str, object] | None = None,
+        tracer: Tracer | None = None,
     ) -> None:
         self.workspace = _folder(workspace)
         config = instance("config", config, Config) or Config.load()
@@ -100,6 +103,11 @@ class Agent:
         self.approve: Approve | None = instance("approve", approve, Callable)
         self.answer: Answer | None = instance("answer", answer, Callable)
         self.on_event: OnEvent | None = instance("on_event", on_event, Callable)
+        self.tracer = tracer
+        if tracer is not None:
+            from summonr.tracing import Tracer
+
+            instance("tracer", tracer, Tracer)
         self._instructions: str = instance("instructions", instructions, str) or ""
         self._builtin = builtin.chosen(builtin_tools)
         self._tools, self._given_extensions = _sort_tools(tools)
@@ -118,6 +126,7 @@ class Agent:
         self.session: Session = session or Session.new(self.workspace, self.config)
 
         self._closers: list[Callable[[], None]] = []
+        self._unload: Callable[[], None] = lambda: None
         self._finalizer = weakref.finalize(self, _call_all, self._closers)
         self._seat(endpoint, model, effort, self.config.workflow if workflow is None else workflow)
         self._set_policy(policy)
@@ -326,6 +335,9 @@ class Agent:
             "summary": self.endpoint,
         }
         self._seats |= seats
+        unload, self._unload = self._unload, wire.keep_loaded(self._seats.values())
+        self._closers.append(self._unload)
+        unload()  # After the new hold, so that an embedded model which stays is not loaded again.
 
     def _set_policy(self, policy: Policy | None) -> None:
         policy = instance("policy", policy, Policy) or Policy()
@@ -375,6 +387,11 @@ class Agent:
             return result
 
     async def _execute(self, job: _Job, feed: Feed) -> Result[Any]:
+        if self.tracer:
+            return await self.tracer.trace(functools.partial(self._perform, job), feed, self._seats)
+        return await self._perform(job, feed)
+
+    async def _perform(self, job: _Job, feed: Feed) -> Result[Any]:
         async with self._turnstile.enter(feed) as claim:
             run = Run(
                 session=self.session,

@@ -45,6 +45,7 @@ class Flags(Struct, kw_only=True):
     read_only: bool
     sandbox: bool
     as_json: bool
+    trace: bool
 
 
 def _first_words(context: click.Context, _: object, start: str) -> list[str]:
@@ -130,6 +131,7 @@ PARAMS = [
     _switch("--strict", "Run only allowed commands, and write only in the workspace."),
     _switch("--read-only", "Change nothing."),
     _switch("--sandbox", "Run commands in a sandbox."),
+    _switch("--trace", "Send OpenTelemetry spans to the OTLP collector."),
     _switch("--json as_json", "Print events, one a line."),
     _value(
         "--show-completion",

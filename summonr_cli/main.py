@@ -27,6 +27,7 @@ COMMANDS = {
     "redo": ("changes", "Bring back the turn that undo took"),
     "workflows": ("workflows", "List the saved workflows"),
     "worktrees": ("worktrees", "List or prune the worktrees that runs have left"),
+    "team": ("team", "Build a plan with parallel agents, then merge it"),
     "fleet": ("fleet", "Run one goal over many folders"),
     "mcp": ("mcp", "Add, list and approve MCP servers"),
     "install": ("plugins", "Install a plugin, or list them"),

@@ -120,6 +120,10 @@ def _agent(flags: Flags, **overrides: Any) -> Agent:
         ),
         "budget": Budget(usd=flags.max_usd, tokens=flags.max_tokens, secs=flags.max_secs),
     }
+    if flags.trace:
+        from summonr import Tracer
+
+        options["tracer"] = Tracer.otlp()
     if "session" in overrides:
         return Agent(**options | overrides)
     agent = Agent(**options | overrides, session=_session(flags, overrides["config"]))
