@@ -329,3 +329,22 @@ def test_repo_config_runs_code_never(workspace):
     _, notes = converse(None, call("run_command", command="ls"), call("skill", name="x"))
     assert not (workspace / "marker").exists()
     assert "'hooks' is ignored" in notes and "summonr approve bin" in notes
+
+
+def test_a_claude_hook_reads_the_transcript_in_claude_codes_format():
+    hooks = Hooks(pre_tool=claude("true"), stop=claude(RECORD))
+    script = [call("run_command", command="echo hi"), call("read"), "First.", "Undone.", "Last."]
+    with ScriptedModel(script) as model, Agent(model.endpoint, hooks=hooks) as agent:
+        agent.run("One")
+        agent.run("Two")
+        agent.undo()
+        agent.run("Three")
+    text = Path(recorded()[-1]["transcript_path"]).read_text()
+    assert text.count('"role":"assistant"') == 4
+    one, (use,), (result,), _, (refusal,), first, three, last = (
+        json.loads(line)["message"]["content"] for line in text.splitlines()
+    )
+    assert (one, three) == ("One", "Three")
+    assert (use["name"], use["input"]) == ("Bash", {"command": "echo hi"})
+    assert result["tool_use_id"] == use["id"] and "hi" in result["content"] and refusal["is_error"]
+    assert first + last == [{"type": "text", "text": "First."}, {"type": "text", "text": "Last."}]

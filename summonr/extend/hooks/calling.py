@@ -11,6 +11,7 @@ from summonr.errors import WorkspaceError
 from summonr.extend.hooks import claude
 from summonr.extend.hooks.claude import Json
 from summonr.extend.hooks.table import Hook
+from summonr.extend.hooks.transcript import Transcript
 from summonr.extend.hooks.verdict import Exit, Verdict, of_exit, of_value
 from summonr.tools.context import Site
 from summonr.workspace.capture import Capture
@@ -24,6 +25,7 @@ class Caller:
     """Hooks are the user's own code, so they run outside the policy and the sandbox."""
 
     def __init__(self) -> None:
+        self.transcript: Transcript | None = None
         self._unattended: list[Process] = []
 
     async def verdicts(self, hook: Hook, event: Json, site: Site) -> list[Verdict]:
@@ -48,6 +50,8 @@ class Caller:
             async with asyncio.timeout(secs):
                 value = await runtime.call_user(hook.command, copy.deepcopy(sent))
             return of_value(event["event"], value)
+        if hook.dialect == "claude" and self.transcript:
+            sent = sent | {"transcript_path": str(self.transcript.updated(site))}
         stdout, stderr = (Capture(site.config.limit.hook_output_bytes) for _ in range(2))
         process = _start(hook, sent, site, stdout, stderr)
         if hook.background:

@@ -68,10 +68,15 @@ def inputs(event: Json, site: Site) -> list[Json]:
         common["custom_instructions"] = ""
     if "tool" not in event:
         return [common]
-    calls = [_tool_fields(name, given, site) for name, given in _calls(event)]
+    calls = tool_calls(event, site)
     if "output" in event:
         calls = [call | {"tool_response": _response(call, event["output"])} for call in calls]
     return [common | call for call in calls]
+
+
+def tool_calls(event: Json, site: Site) -> list[Json]:
+    """The `tool_name` and `tool_input` that stand for an event's `tool` and `arguments`."""
+    return [_tool_fields(name, given, site) for name, given in _calls(event)]
 
 
 def subjects(tool_name: str) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from summonr.errors import Stop, SummonrError
 from summonr.extend.base import Attached
 from summonr.extend.hooks.calling import Caller, seconds
 from summonr.extend.hooks.table import Hook
+from summonr.extend.hooks.transcript import Transcript
 from summonr.extend.hooks.verdict import Verdict
 from summonr.messages import Message, Text, clean
 from summonr.ports import Call, Offer, Ruling
@@ -40,6 +41,7 @@ class HookRunner(Attached):
         await super().offer(conversation)
         if not self._ending:
             self._source = "resume" if conversation.session.turns else "startup"
+            self._caller.transcript = Transcript(conversation.session)
         self._ending = self._event("session_end", reason="other"), conversation.site
         self._for_results.clear()
         return Offer()
