@@ -65,7 +65,8 @@ class Outcome(Struct, kw_only=True):
 
     def result(self, job: Job, config: Config) -> JobResult:
         session = session_for(self.session, job.workspace or os.curdir, config)
-        return JobResult(output=None, **structs.asdict(self) | {"session": session})
+        evidence: dict[str, Any] = structs.asdict(self) | {"session": session}
+        return JobResult(output=None, **evidence)
 
 
 def session_for(id: str, workspace: str | os.PathLike[str], config: Config) -> Session:

@@ -49,17 +49,14 @@ class Remote:
 
     def __init__(self, executor: Executor, concurrency: int, count: int) -> None:
         self._executor = executor
-        self._free, self._unsent = concurrency, count
+        self._concurrency, self._unfinished = concurrency, count
 
     async def perform(self, job: Job, id: str, budget: Budget, config: Config) -> Outcome:
-        report = None
-        while report is None:
-            self._free, self._unsent = self._free - 1, self._unsent - 1
-            try:
-                report = await self._attempt(job, id, budget, config)
-            finally:
-                self._free += 1
-            self._unsent += report is None
+        try:
+            while not (report := await self._attempt(job, id, budget, config)):
+                pass
+        finally:
+            self._unfinished -= 1
         try:
             _keep(report, config)
         except OSError as error:
@@ -67,7 +64,7 @@ class Remote:
         return report.outcome
 
     async def _attempt(self, job: Job, id: str, budget: Budget, config: Config) -> _Report | None:
-        hold = budget.reserve_share(min(self._free, self._unsent) + 1)
+        hold = await budget.reserve_share(min(self._concurrency, self._unfinished))
         caps = {
             "tokens": budget.tokens and hold.tokens,
             "usd": budget.usd and hold.usd,

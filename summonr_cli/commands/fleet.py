@@ -3,12 +3,10 @@
 import contextlib
 import importlib
 import os
-import signal
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from pathlib import Path
 from typing import Any
 
 import click
@@ -18,6 +16,7 @@ from summonr.endpoint import choose
 from summonr_cli.flags import PARAMS
 from summonr_cli.output import json_option, listing, note, say_json
 from summonr_cli.settings import load_config
+from summonr_cli.signals import on_signal
 
 _SHARED = {"endpoint", "model", "effort", "workflow", "check", "allow_test_edits", "branch"}
 _SHARED |= {"max_tokens", "max_secs", "max_usd", "trust", "strict", "sandbox"}
@@ -43,7 +42,8 @@ def fleet(folders: tuple[str, ...], scheduler: str | None, as_json: bool, **flag
     with (
         _cluster(scheduler, config) as (executor, threads),
         _progress(len(jobs)) as advance,
-        _stop_on_signal() as signals,
+        on_signal(_interrupt) as signals,
+        contextlib.suppress(KeyboardInterrupt),
     ):
 
         def record(job: Job, result: JobResult) -> None:
@@ -76,7 +76,7 @@ def _jobs(folders: Sequence[str], flags: dict[str, Any]) -> list[Job]:
     )
     policy = Policy(strict=flags["strict"], sandbox=flags["sandbox"])
     agent = {name: flags[name] for name in ("endpoint", "model", "effort", "workflow")}
-    return [Job(goal, workspace=Path(folder), policy=policy, **agent) for folder in folders]
+    return [Job(goal, workspace=folder, policy=policy, **agent) for folder in folders]
 
 
 @contextlib.contextmanager
@@ -125,30 +125,8 @@ def _progress(total: int) -> Iterator[Callable[[str, JobResult], None]]:
         yield advance
 
 
-@contextlib.contextmanager
-def _stop_on_signal() -> Iterator[list[int]]:
-    """Yields the signals that arrive. The first ends the block, once its jobs have cleaned up."""
-    received: list[int] = []
-
-    def handle(number: int) -> None:
-        received.append(number)
-        if len(received) == 1:
-            raise KeyboardInterrupt
-
-    with handling_signals(handle), contextlib.suppress(KeyboardInterrupt):
-        yield received
-
-
-@contextlib.contextmanager
-def handling_signals(handle: Callable[[int], None]) -> Iterator[None]:
-    wanted = [getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP")]
-    numbers = [n for n in wanted if n and signal.getsignal(n) != signal.SIG_IGN]
-    before = {n: signal.signal(n, lambda number, _: handle(number)) for n in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+def _interrupt() -> None:
+    raise KeyboardInterrupt
 
 
 def _summarise(results: dict[str, JobResult], as_json: bool) -> None:

@@ -101,11 +101,11 @@ def test_an_interrupted_prompt_reports_what_both_attempts_changed(tmp_path):
 
 
 def test_one_budget_caps_the_sum_and_a_larger_one_finishes_the_rest(tmp_path):
-    with ScriptedModel(lambda _: reply("Done.", usage=Usage(input=3000, output=100))) as model:
-        jobs, budget = prompts(model, *"abcdefgh"), Budget(tokens=15_000)
+    with ScriptedModel(lambda _: reply("Done.", usage=Usage(input=1000, output=100))) as model:
+        jobs, budget = prompts(model, *"abcdefgh"), Budget(tokens=6000)
         results = run_many(jobs, budget=budget, state=tmp_path / "state")
         assert {result.status for result in results} == {"done", "budget"}
-        assert sum(result.usage.total for result in results) == budget.spent_tokens <= 15_000
+        assert sum(result.usage.total for result in results) == budget.spent_tokens <= 6000
         assert all(result.ok for result in run_many(jobs, state=tmp_path / "state"))
     assert len(model.requests) == 8
 

@@ -69,15 +69,35 @@ def test_a_lost_jobs_slice_counts_as_spent():
     assert "The executor lost the job" in result.reason and budget.spent_tokens == 1000
 
 
-@pytest.mark.parametrize(("tokens", "statuses"), [(16_000, {"done", "budget"}), (90_000, {"done"})])
+@pytest.mark.parametrize(("tokens", "statuses"), [(12_000, {"done", "budget"}), (90_000, {"done"})])
 def test_slices_cap_the_sum_and_what_is_unused_goes_back(tokens, statuses):
     budget = Budget(tokens=tokens)
-    with ScriptedModel(lambda _: reply("Hi.", usage=Usage(input=3000, output=100))) as model:
+    with ScriptedModel(lambda _: reply("Hi.", usage=Usage(input=1000, output=100))) as model:
         with ThreadPoolExecutor() as pool:
             jobs = [Job("Hi", endpoint=model.endpoint)] * 12
             results = run_many(jobs, executor=pool, budget=budget, concurrency=2)
         assert {result.status for result in results} == statuses
-        assert 3100 * len(model.requests) == budget.spent_tokens <= tokens
+        assert 1100 * len(model.requests) == budget.spent_tokens <= tokens
+
+
+def test_a_job_waits_for_a_slice_while_another_holds_what_is_left():
+    costly_ended = threading.Event()
+
+    def script(request):
+        if request.last == "slow":
+            costly_ended.wait(30)
+        return reply("Hi.", usage=Usage(input=19_000 if request.last == "costly" else 100))
+
+    with ScriptedModel(script) as model, ThreadPoolExecutor() as pool:
+        jobs = [Job(text, endpoint=model.endpoint) for text in ("slow", "costly", "a", "b")]
+        results = run_many(
+            jobs,
+            executor=pool,
+            budget=Budget(tokens=40_000),
+            concurrency=2,
+            on_result=lambda *_: costly_ended.set(),
+        )
+    assert [result.status for result in results] == ["done"] * 4
 
 
 def test_a_closed_executor_keeps_finished_results(tmp_path):
