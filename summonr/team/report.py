@@ -1,0 +1,100 @@
+"""A run in plain words: what happened, where the work is, and what to do next."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from summonr.team.plan import REPAIR
+from summonr.team.shared import is_shared
+from summonr.team.state import LaneResult, TeamResult
+
+_CHECK_LINES = 20
+_FIX = 'summonr team fix {} "WHAT TO CHANGE"'
+
+
+def report(run: TeamResult) -> str:
+    lanes = (f"  {lane.slug}: {lane.state}. {lane.reason or _files(lane)}" for lane in run.lanes)
+    steps = [f"  {step}" for step in _next_steps(run)]
+    lines = [
+        f"Run {run.id}: {run.status}. {run.reason}".rstrip(),
+        *lanes,
+        *_contested(run),
+        *_evidence(run),
+        *_whereabouts(run),
+        *(f"Note: {note}" for note in run.notes),
+        *(["Next:", *steps] if steps else []),
+    ]
+    return "\n".join(lines)
+
+
+def heartbeat(run: TeamResult) -> str:
+    lanes = (f"{lane.slug} {lane.state} ({_files(lane)})" for lane in run.lanes)
+    return f"{run.stage}: {', '.join(lanes) or 'in progress'}"
+
+
+def _files(lane: LaneResult) -> str:
+    return f"{len(lane.changed)} file{'s' * (len(lane.changed) != 1)} changed"
+
+
+def _contested(run: TeamResult) -> Iterator[str]:
+    authors = defaultdict(list)
+    for lane in run.lanes:
+        for path in lane.changed:
+            authors[path].append(lane)
+    for path, lanes in authors.items():
+        if len(lanes) > 1 and not is_shared(path) and any(path in lane.strays for lane in lanes):
+            names = ", ".join(lane.slug for lane in lanes)
+            if all(path in lane.strays for lane in lanes):
+                yield f"{names} each made their own {path}. It is shared glue: give it to one lane."
+            else:
+                yield f"{path} is contested by {names}."
+
+
+def _evidence(run: TeamResult) -> Iterator[str]:
+    for check in run.checks:
+        stage = f" ({check.stage})" if check.stage else ""
+        yield f"Check `{check.command}`{stage}: {'passed' if check.ok else f'exit {check.status}'}"
+        if not check.ok:
+            yield from (f"  | {line}" for line in check.output.splitlines()[-_CHECK_LINES:])
+    if run.validated and not run.checks:
+        yield 'Unverified: there is no check to run. Put check = "CMD" in .summonr/check.toml.'
+
+
+def _whereabouts(run: TeamResult) -> Iterator[str]:
+    target = run.target or "HEAD"
+    if run.status == "done" and not run.remote:
+        yield f"Landed on {target} at {run.commit or '':.12}."
+    elif run.remote:
+        yield f"Pushed {run.branch} to {run.remote}. {target} is untouched."
+    elif run.status != "running":
+        parked = f"The clean work is on the branch {run.branch}. " if run.branch else ""
+        yield f"{parked}{target} is untouched."
+    if run.saved:
+        yield f"Unmerged work is kept on {', '.join(run.saved)}."
+    if run.status == "done" and run.how_to_run:
+        yield f"To run it{f', on {run.branch}' if run.remote else ''}: {run.how_to_run}"
+
+
+def _next_steps(run: TeamResult) -> Iterator[str]:
+    if run.remote:
+        yield f"Review and merge {run.url}" if run.url else f"Open a pull request for {run.branch}."
+    if run.over or run.status == "running":
+        return
+    for lane in run.lanes:
+        if lane.state not in ("clean", "waiting"):
+            yield f"Run {lane.slug} again: {_FIX.format(lane.slug)}"
+            if lane.strays:
+                yield "  That takes back its stray changes. To keep one, add --allow PATH."
+            yield f"  Or look first: summonr team open {lane.slug}"
+    if run.status in ("check_failed", "tests_changed"):
+        yield f"Say what is wrong: {_FIX.format(REPAIR)}"
+        yield f"Or commit a fix to {run.branch}, then: summonr team merge"
+        if run.status == "tests_changed":
+            yield "Or accept the changed tests: summonr team merge --allow-test-edits"
+    elif run.status == "review":
+        yield f"Read it: git diff {run.target or 'HEAD'}...{run.branch}"
+        yield "Accept it: summonr team merge"
+    elif run.status == "not_landed":
+        yield "Once that is dealt with: summonr team merge"
+    else:
+        yield "Go on with all that is unfinished: summonr team resume"
+    yield "Give up, keeping the work on branches: summonr team abort"

@@ -1,0 +1,318 @@
+"""`Team`: the sync and async ways in."""
+
+import contextlib
+import dataclasses
+import os
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from summonr.budget import Budget
+from summonr.config import Config, expect, suggest
+from summonr.endpoint import Effort, Endpoint
+from summonr.errors import ConfigError
+from summonr.policy import Policy
+from summonr.ports import Approve
+from summonr.streams import AsyncStream, Feed, OnEvent, Stream
+from summonr.team import briefs, cleanup, staffing
+from summonr.team.crew import Crew, blocking
+from summonr.team.pipeline import proceed, reopen
+from summonr.team.plan import REPAIR, Plan, globs
+from summonr.team.state import LaneResult, TeamResult
+from summonr.team.store import Store
+from summonr.team.trees import Trees
+from summonr.team.triage import adopt, tracked
+from summonr.team.vendors import BUILT_IN, SERVER, WORKER_MARK
+from summonr.work.checks import describe, listed
+from summonr.work.plan import plan_text
+from summonr.workspace.worktrees.checkout import Checkout
+
+PlanLike = Plan | str | os.PathLike[str]
+_Setup = Callable[[Store, Checkout], TeamResult]
+
+
+class RunOptions(TypedDict, total=False):
+    review: bool
+    """Hold the checked work on a side branch until `merge`."""
+    local: bool
+    """Land on the current branch even if the repository has a remote."""
+    attended: bool
+    """Run each worker interactively in tmux, with no watchdog."""
+
+
+class Team:
+    """Builds a plan in parallel worktrees, then merges, checks and lands it.
+
+    A run's state is in the repository, so any `Team` there can follow it or take it up. Where a
+    method takes `run`, that is a run's id, and the default is the latest run.
+
+    Args:
+        endpoint: For built-in workers, as for `Agent`. So are `model`, `effort` and `policy`.
+        workspace: A folder in a git repository; the current one by default.
+        vendor: `claude`, `codex`, `copilot` or `cursor`, to use that program for the workers.
+        check: Replaces the project's own check. An empty list runs none.
+        budget: Shared by all built-in workers. Its `secs` bounds the whole run.
+        config: The settings. By default the user's files are loaded.
+        approve: Decides the workers' calls that need approval, and a project's setup command.
+        on_event: Sees the team's notices and checks.
+    """
+
+    def __init__(
+        self,
+        endpoint: Endpoint | str | None = None,
+        *,
+        workspace: str | os.PathLike[str] | None = None,
+        vendor: str | None = None,
+        model: str | None = None,
+        effort: Effort | None = None,
+        check: str | Sequence[str] | None = None,
+        policy: Policy | None = None,
+        budget: Budget | None = None,
+        config: Config | None = None,
+        approve: Approve | None = None,
+        on_event: OnEvent | None = None,
+    ) -> None:
+        self.workspace = Path(workspace or ".").expanduser().resolve()
+        if not self.workspace.is_dir():
+            raise ConfigError(f"The workspace {self.workspace} is not a folder. Name another.")
+        self.config, self.budget = config or Config.load(), budget or Budget()
+        self.approve, self.on_event = approve, on_event
+        self._endpoint, self._policy = endpoint, policy
+        self._vendor = staffing.chosen_vendor(vendor, has_endpoint=endpoint is not None)
+        check = expect("check", check, str | tuple[str, ...] | None)
+        self._settings: dict[str, Any] = {
+            "vendor": self._vendor if vendor or endpoint else None,
+            "endpoint": endpoint if isinstance(endpoint, str) else None,
+            "model": model,
+            "effort": effort,
+            "check": None if check is None else listed(check, "`check`"),
+        }
+
+    def run(self, plan: PlanLike, **options: Unpack[RunOptions]) -> TeamResult:
+        """Build `plan`: a `Plan`, a file or text. An interrupted run of the same plan goes on."""
+        return self._wait(self._starting(plan, options))
+
+    async def arun(self, plan: PlanLike, **options: Unpack[RunOptions]) -> TeamResult:
+        """`run`, on the caller's event loop."""
+        return await self._await(self._starting(plan, options))
+
+    def fix(
+        self, slug: str, correction: str, *, allow: Sequence[str] = (), run: str | None = None
+    ) -> TeamResult:
+        """Run one lane again, then go on. `allow` adds to its files; other strays are undone."""
+        return self._wait(self._fixing(slug, correction, allow, run))
+
+    async def afix(
+        self, slug: str, correction: str, *, allow: Sequence[str] = (), run: str | None = None
+    ) -> TeamResult:
+        return await self._await(self._fixing(slug, correction, allow, run))
+
+    def merge(
+        self, run: str | None = None, *, local: bool = False, allow_test_edits: bool = False
+    ) -> TeamResult:
+        """Land a run that waits for review or could not land. What has changed is checked first."""
+        return self._wait(_merging(run, local, allow_test_edits))
+
+    async def amerge(
+        self, run: str | None = None, *, local: bool = False, allow_test_edits: bool = False
+    ) -> TeamResult:
+        return await self._await(_merging(run, local, allow_test_edits))
+
+    def resume(self, run: str | None = None) -> TeamResult:
+        """Go on with a run: its unfinished, failed and hung lanes, and then the rest."""
+        return self._wait(_resuming(run))
+
+    async def aresume(self, run: str | None = None) -> TeamResult:
+        return await self._await(_resuming(run))
+
+    def status(self, run: str | None = None) -> TeamResult:
+        """Where a run stands. Looking never disturbs it."""
+        return self._store()[0].find(run)
+
+    def runs(self) -> list[TeamResult]:
+        """The repository's runs, newest first."""
+        return self._store()[0].runs()
+
+    def open_command(self, slug: str, run: str | None = None) -> list[str] | None:
+        """What to run, in the lane's folder, to attach to its worker or resume its session.
+
+        It is `None` for a worker that is running outside tmux.
+        """
+        return staffing.way_in(found := self.status(run), _lane(found, slug))
+
+    def abort(self, run: str | None = None) -> TeamResult:
+        """End a run, from any thread or process. Unmerged work stays on named branches."""
+        store, user = self._store()
+        found = store.find(run, unfinished=True)
+        store.abort_flag(found).touch()
+        with store.alone(self.config.limit.lock_wait_secs if found.status == "running" else 1):
+            if not (found := store.find(found.id)).over:
+                found.status, found.reason, found.ended = "aborted", "", time.time()
+                store.save(found)
+                cleanup.clear_away(found, Trees(found, user, self.config))
+                store.save(found)
+        return found
+
+    def gc(self) -> list[str]:
+        """Remove the worktrees, merged branches and old records of ended runs, and name them."""
+        store, user = self._store()
+        with store.alone():
+            return cleanup.collect(store, user, self.config)
+
+    def _starting(self, plan: PlanLike, options: RunOptions) -> _Setup:
+        for key in options.keys() - (known := RunOptions.__annotations__):
+            raise ConfigError(f"`run` has no option {key}.{suggest(key, known)}")
+        text = _text(plan, self.config)
+
+        def setup(store: Store, user: Checkout) -> TeamResult:
+            if not (base := user.tip("")):
+                raise ConfigError(f"Workers start from a commit, and {user.root} has none. Commit.")
+            run = TeamResult(
+                id=os.urandom(3).hex(),
+                plan=text,
+                workspace=str(self.workspace),
+                target=user.branch(),
+                base=base,
+                started=time.time(),
+                settings=self._settings | {"vendor": self._vendor or BUILT_IN},
+            )
+            if isinstance(plan, Plan):
+                if overlap := plan.overlap(tracked(run)):
+                    raise ConfigError(f"The lanes {overlap}. Give each file to one lane.")
+                adopt(run, plan)
+            same = (old for old in store.runs() if _task(old) == _task(run))
+            run = next((old for old in same if old.status == "interrupted"), run)
+            for key, value in options.items():
+                setattr(run, key, bool(value) or getattr(run, key))
+            return run
+
+        return setup
+
+    def _fixing(self, slug: str, correction: str, allow: Sequence[str], id: str | None) -> _Setup:
+        if not expect("correction", correction, str).strip():
+            raise ConfigError("The correction is empty. Say what the worker should do differently.")
+        added = globs(allow)
+
+        def setup(store: Store, user: Checkout) -> TeamResult:
+            run = store.find(id, unfinished=True)
+            trees = Trees(run, user, self.config)
+            if slug == REPAIR and run.commit:
+                reopen(run, trees, slug, briefs.repair(describe(run.checks)))
+            if (lane := _lane(run, slug)).state == "conflict":
+                reopen(run, trees, slug, lane.instructions)
+            lane.state, lane.files = "waiting", (*lane.files, *added)
+            lane.corrections.append(correction)
+            return run
+
+        return setup
+
+    def _wait(self, setup: _Setup) -> TeamResult:
+        done: list[TeamResult] = []
+        with Stream(lambda feed: self._execute(setup, feed, done), self.on_event) as events:
+            for _ in events:
+                pass
+        return done[0]
+
+    async def _await(self, setup: _Setup) -> TeamResult:
+        done: list[TeamResult] = []
+        async with AsyncStream(lambda f: self._execute(setup, f, done), self.on_event) as events:
+            async for _ in events:
+                pass
+        return done[0]
+
+    async def _execute(self, setup: _Setup, feed: Feed, done: list[TeamResult]) -> None:
+        if os.environ.get(WORKER_MARK):
+            raise ConfigError("A team's worker cannot start a team. Do the work yourself.")
+        store, user = await blocking(self._store)
+        with contextlib.ExitStack() as held:
+            await blocking(held.enter_context, store.alone())
+            done.append(run := await blocking(setup, store, user))
+            await proceed(self._crew(run, store, user, feed))
+
+    def _crew(self, run: TeamResult, store: Store, user: Checkout, feed: Feed) -> Crew:
+        if self._settings["vendor"] not in (None, run.settings["vendor"]):
+            run.settings |= dict.fromkeys(["endpoint", "model", "effort"])
+        run.settings |= {key: given for key, given in self._settings.items() if given is not None}
+        servers = self.config.mcp | {SERVER: {"enabled": False}}
+        # The user's policy files count even where they are not committed.
+        policy = (self._policy or Policy()).merged(self.config, Path(run.workspace))
+        options = {
+            "endpoint": self._endpoint or run.settings["endpoint"],
+            "model": run.settings["model"],
+            "effort": run.settings["effort"],
+            "policy": policy,
+            "budget": self.budget,
+            "config": dataclasses.replace(self.config, mcp=servers),
+            "approve": self.approve,
+        }
+        restricted = self.budget.capped or self._policy is not None
+        worker, attended = staffing.hire(run, store.folder(run), options, restricted=restricted)
+        return Crew(
+            run=run,
+            store=store,
+            trees=Trees(run, user, self.config),
+            config=self.config,
+            policy=policy,
+            budget=self.budget,
+            approve=self.approve,
+            feed=feed,
+            worker=worker,
+            attended_worker=attended,
+        )
+
+    def _store(self) -> tuple[Store, Checkout]:
+        return Store(user := Checkout.holding(self.workspace)), user
+
+
+def _merging(id: str | None, local: bool, allow_test_edits: bool) -> _Setup:
+    def setup(store: Store, _: Checkout) -> TeamResult:
+        run = store.find(id, unfinished=True)
+        run.review = False
+        run.local |= local
+        run.allow_test_edits |= allow_test_edits
+        return run
+
+    return setup
+
+
+def _resuming(id: str | None) -> _Setup:
+    def setup(store: Store, _: Checkout) -> TeamResult:
+        run = store.find(id, unfinished=True)
+        for lane in run.lanes:
+            lane.state = "waiting" if lane.state in ("failed", "hung") else lane.state
+        return run
+
+    return setup
+
+
+def _text(plan: PlanLike, config: Config) -> str:
+    """The plan as its workers read it."""
+    if isinstance(plan, Plan):
+        if len(plan.lanes) > (most := config.limit.team_lanes_max):
+            raise ConfigError(f"The plan has over {most} lanes. Raise limits.team_lanes_max.")
+        parts = [f"- {x.slug} ({', '.join(x.files)}): {x.instructions}" for x in plan.lanes]
+        last = [f"- At the end: {plan.integration}"] if plan.integration else []
+        text = "\n".join([f"Build {', '.join(x.slug for x in plan.lanes)}", "", *parts, *last])
+    elif isinstance(plan, str | os.PathLike):
+        text = plan_text(plan)
+    else:
+        raise ConfigError(f"`plan` must be a Plan, text or a path, not {type(plan).__name__}.")
+    if not text.strip():
+        raise ConfigError("The plan is empty. Say what to build.")
+    if "\0" in text:
+        raise ConfigError("The plan is not UTF-8 text. Save it as UTF-8.")
+    if len(data := text.encode(errors="replace")) > (most := config.limit.team_plan_bytes):
+        raise ConfigError(f"The plan is over {most:,} bytes. Split it up.")
+    return data.decode()
+
+
+def _task(run: TeamResult) -> tuple[str, str, str]:
+    return run.plan, run.workspace, run.target
+
+
+def _lane(run: TeamResult, slug: str) -> LaneResult:
+    if not (lane := run.lane(slug)):
+        lanes = ", ".join(lane.slug for lane in run.lanes) or "not chosen yet"
+        raise ConfigError(f"Run {run.id} has no lane {slug!r}. Its lanes are {lanes}.")
+    return lane

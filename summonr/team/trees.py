@@ -1,0 +1,120 @@
+"""A run's worktrees and branches. Every method blocks."""
+
+import os
+from pathlib import Path
+
+from summonr.config import Config
+from summonr.errors import WorkspaceError
+from summonr.team.state import LaneResult, TeamResult
+from summonr.work.aside import recover
+from summonr.workspace.checkpoints.snapshot import named, printable
+from summonr.workspace.git import joined, split
+from summonr.workspace.worktrees import Worktree
+from summonr.workspace.worktrees.checkout import Checkout
+from summonr.workspace.worktrees.tree import _branch_of as branch_of
+from summonr.workspace.worktrees.tree import _delete as delete_tree
+
+
+class Trees:
+    def __init__(self, run: TeamResult, user: Checkout, config: Config) -> None:
+        self._run, self._config, self.user = run, config, user
+        self._workspace = Path(run.workspace)
+
+    def name(self, slug: str = "") -> str:
+        return f"team-{self._run.id}-{slug}".removesuffix("-")
+
+    def fresh(self, slug: str, base: str) -> Worktree:
+        """A held tree, in place of any that has no work in it. The merge's own has no slug."""
+        self.discard(slug)
+        tree = Worktree.create(self._workspace, self._config, self.name(slug), base=base)
+        tree.record.target, tree.record.target_was = self._run.target, self._run.base
+        return tree
+
+    def kept(self, lane: LaneResult) -> Worktree | None:
+        name = self.name(lane.slug)
+        return Worktree.find(self._workspace, self._config, name) if lane.path else None
+
+    def discard(self, slug: str) -> None:
+        """Remove a tree that no worker's work is in, even one that a crash left half made."""
+        path = Path(f"{self.user.root}-worktrees", self.name(slug))
+        branch = branch_of(self.name(slug))
+        if path.exists():  # A kill may have come while a check had its tests set aside.
+            inside = self._workspace.relative_to(self.user.root)
+            recover(path / inside, self._config, lambda _: None)
+        if path.exists() or self.user.tip(branch):
+            with self.user.locked(self._config):
+                delete_tree(self.user, path, branch)
+
+    def retire(self, lane: LaneResult) -> None:
+        """Remove a lane's tree, once all that it holds is merged or on a named branch."""
+        if tree := self.kept(lane):
+            if tree.obstacle():
+                tree.hold()
+                try:
+                    seal(tree, lane)
+                finally:
+                    tree.close()
+                if tree.obstacle():
+                    self.keep(lane.slug, tree.checkout.resolve("HEAD"))
+            tree.remove()
+        elif lane.path:  # Someone has deleted its folder.
+            self.keep(lane.slug, self.user.tip(branch_of(self.name(lane.slug))))
+        if not tree:
+            self.discard(lane.slug)
+        lane.path = ""
+
+    def keep(self, label: str, commit: str) -> None:
+        """Put `commit` on a branch of its own, unless the side branch has it."""
+        parked = self.user.tip(self._run.side_branch) or self._run.base
+        if commit and not (label and self.user.contains(parked, commit)):
+            branch = "-".join(filter(None, [self._run.side_branch, label, commit[:7]]))
+            self._point(branch, commit)
+            self._run.saved = list(dict.fromkeys([*self._run.saved, branch]))
+
+    def park(self, commit: str) -> None:
+        """Move the side branch to `commit`. What that would drop gets a branch of its own."""
+        run = self._run
+        if (old := self.user.tip(run.side_branch)) and not self.user.contains(commit, old):
+            self.keep("", old)
+        if old != commit:
+            self._point(run.side_branch, commit)
+        run.branch, run.commit = run.side_branch, commit
+
+    def _point(self, branch: str, commit: str) -> None:
+        with self.user.locked(self._config):
+            self.user.git("branch", "-qf", "--no-track", branch, commit)
+
+
+def in_workspace(tree: Worktree, paths: list[str]) -> list[str]:
+    """Paths from the tree's root, as seen from the workspace."""
+    inside = tree.record.subfolder
+    return [printable(os.path.relpath(path, inside).replace(os.sep, "/")) for path in paths]
+
+
+def differing(tree: Worktree, *commits: str) -> list[str]:
+    return split(tree.checkout.git("diff", "-z", "--name-only", "--no-renames", *commits, "--"))
+
+
+def seal(tree: Worktree, lane: LaneResult) -> None:
+    """Make all that is new in the tree one commit, whatever its worker did with git."""
+    git, last = tree.checkout.git, lane.accepted or lane.base
+    if tree.checkout.resolve("HEAD") != lane.commit or tree.uncommitted():
+        git("update-ref", f"refs/heads/{tree.branch}", last)
+        git("symbolic-ref", "HEAD", f"refs/heads/{tree.branch}")
+        git("read-tree", "--reset", "HEAD")
+        message = f"{lane.slug}: {lane.instructions.strip().splitlines()[0]:.60}"
+        left = tree.commit(in_workspace(tree, tree.uncommitted()), message.replace("\0", "")).left
+        lane.commit = tree.checkout.resolve("HEAD")
+        if left:
+            files = named(f"{path} ({why})" for path, why in left.items())
+            raise WorkspaceError(f"Cannot commit {files} in {tree.path}.")
+    lane.changed = in_workspace(tree, differing(tree, lane.base, "HEAD"))
+
+
+def take_back(tree: Worktree, lane: LaneResult, paths: list[str]) -> None:
+    """Put `paths` back as the lane found them."""
+    changed = differing(tree, lane.base, "HEAD")
+    pairs = zip(changed, in_workspace(tree, changed), strict=True)
+    if chosen := [path for path, shown in pairs if shown in paths]:
+        source = (f"--source={lane.base}", "--pathspec-from-file=-", "--pathspec-file-nul")
+        tree.checkout.git("--literal-pathspecs", "restore", "-SW", *source, stdin=joined(chosen))

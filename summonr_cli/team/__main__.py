@@ -1,0 +1,3 @@
+from summonr_cli.team import main
+
+main()
