@@ -1,0 +1,297 @@
+"""`McpServer`: one server as an extension of an agent."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import hashlib
+import os
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
+from msgspec import Struct
+
+from summonr.config import Config, validate
+from summonr.errors import ConfigError
+from summonr.extend.base import Attached, Notes
+from summonr.extend.mcp import tools
+from summonr.extend.mcp.link import Link, OpenUrl
+from summonr.extend.mcp.lists import ListedTool, Lists
+from summonr.extend.mcp.sources import PROJECT_FILE, Definition, definitions
+from summonr.extend.mcp.table import Table
+from summonr.messages import Message, Text, ToolSpec
+from summonr.ports import Entry, Extension, Offer
+from summonr.tools.context import ToolContext
+from summonr.tools.tool import Arguments, Tool, ToolOutput
+
+if TYPE_CHECKING:
+    from summonr.conversation import Conversation
+    from summonr.extend.plugins import Plugin
+
+
+class Status(Struct, frozen=True):
+    name: str
+    state: str
+    """`ready`, `running`, `off`, `waiting for approval`, `not listed` or `failed: ...`."""
+    tools: int
+    schema_bytes: int
+    """What the server adds to every request."""
+    deferred: bool
+    """Its tools are behind the `mcp` tool."""
+    memory_bytes: int | None
+    source: str
+    target: str
+    """The command line or the URL."""
+
+    @property
+    def failed(self) -> bool:
+        return self.state.startswith("failed")
+
+
+class McpServer(Attached):
+    """An MCP server for `Agent(tools=[...])`. Each agent starts its own, when it needs it.
+
+    Args:
+        name: The model sees each tool as `name__tool`.
+        command: A local server's program, or a list of the program and its arguments.
+        url: A remote server's address.
+        open_url: Is given a page to open when the server asks for a sign-in.
+        table: The other keys of an `[mcp.NAME]` table, such as `env`, `tools` and `timeout_secs`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        command: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
+        *,
+        url: str = "",
+        open_url: OpenUrl | None = None,
+        **table: Any,
+    ) -> None:
+        made = make_table(name, command, url, table)
+        held = made.enabled is False
+        self._set_up(Definition(name, made, "Python", held="off" if held else ""), open_url)
+        self.identity = hashlib.sha256(msgspec.json.encode((name, made))).hexdigest()
+
+    @classmethod
+    def defined(cls, definition: Definition, config: Config, workspace: Path) -> Self:
+        """A server that a file defines."""
+        server = cls.__new__(cls)
+        server._set_up(definition, None)
+        server._links[workspace] = Link(definition, config, workspace)
+        return server
+
+    def _set_up(self, definition: Definition, open_url: OpenUrl | None) -> None:
+        self.name, self._definition, self._open_url = definition.name, definition, open_url
+        self._links: dict[Path, Link] = {}
+        """The workspace's comes first. Work in a worktree gets a server that runs there."""
+        self._session, self._lists = "", Lists()
+
+    def __copy__(self) -> Self:
+        twin = type(self).__new__(type(self))
+        twin._set_up(self._definition, self._open_url)
+        twin.identity = self.identity
+        return twin
+
+    def __repr__(self) -> str:
+        return f"<McpServer {self.name}>"
+
+    async def offer(self, conversation: Conversation) -> Offer:
+        """The first server speaks for all, since they share the aliases and the `mcp` tool."""
+        await super().offer(conversation)
+        servers = _servers_of(conversation)
+        if self is not servers[0]:
+            return Offer()
+        servers = sorted(servers, key=lambda server: server.name)
+        if new := [server for server in servers if server._session != conversation.session.id]:
+            await _introduce(new, conversation)
+        return Offer(tools=_offered(servers, conversation))
+
+    def entries(self) -> list[Entry]:
+        lists, name = self._known() or Lists(), self.name
+        return [
+            *(Entry("prompt", f"{name}:{each.name}", each.description) for each in lists.prompts),
+            *(Entry("resource", f"{name}:{uri}", text) for uri, text in lists.resources.items()),
+        ]
+
+    async def prompt(self, message: Message) -> Message:
+        """Only what the user typed is searched: one server's prompt cannot read another's data."""
+        conversation, first = self.conversation, message.parts[0]
+        servers = _servers_of(conversation)
+        if self is not servers[0] or not isinstance(first, Text):
+            return message
+        for server in servers:
+            if f"{server.name}:" in first.text and not server._definition.held:
+                from summonr.extend.mcp.prompts import expand
+
+                site, lists = conversation.site, server._lists
+                message = await expand(message, first.text, server._link(site.root), lists, site)
+        return message
+
+    def status(self) -> Status:
+        """The server as it is now, for one that is in `agent.extensions`. It starts nothing."""
+        definition, known = self._definition, self._known()
+        made = self._tools(known or Lists(), set())
+        size = tools.schema_bytes(made)
+        deferred = bool(made) and size > self._home.config.limit.mcp_schema_bytes
+        live = [c for link in list(self._links.values()) if (c := link.server.connection)]
+        pids = [connection.pid for connection in live if connection.pid]
+        return Status(
+            name=self.name,
+            state="running" if live else _state(definition, known),
+            tools=len(made),
+            schema_bytes=len(", ".join(tool.name for tool in made)) if deferred else size,
+            deferred=deferred,
+            memory_bytes=sum(map(_memory, pids)) if pids else None,
+            source=definition.source,
+            target=definition.table.target,
+        )
+
+    def close(self) -> None:
+        for link in list(self._links.values()):
+            link.server.stop()
+
+    @property
+    def _home(self) -> Link:
+        return next(iter(self._links.values()))
+
+    def _link(self, root: Path) -> Link:
+        if root not in self._links:
+            home = self._home
+            self._links[root] = Link(self._definition, home.config, root, self._open_url)
+            self._links[root].withheld = home.withheld
+        return self._links[root]
+
+    def _known(self) -> Lists | None:
+        if self._definition.held or not self._links:
+            return None
+        return self._lists if self._session else self._home.cache.read()
+
+    def _tools(self, lists: Lists, taken: set[str]) -> list[Tool]:
+        chosen = self._definition.table.tools
+        listed = [tool for tool in lists.tools if chosen is None or tool.name in chosen]
+        names = tools.aliases(self.name, [tool.name for tool in listed], taken)
+        return [self._tool(names[tool.name], tool) for tool in listed]
+
+    def _tool(self, alias: str, listed: ListedTool) -> Tool:
+        return Tool(
+            spec=ToolSpec(alias, listed.description, listed.schema),
+            invoke=functools.partial(self._call, listed.name),
+            read_only=listed.read_only,
+        )
+
+    async def _call(self, name: str, context: ToolContext, arguments: Arguments) -> ToolOutput:
+        from summonr.extend.mcp.call import Call
+
+        call, link = Call(context), self._link(context.workspace)
+        try:
+            return await link.use(lambda connection: connection.call_tool(name, arguments, call))
+        finally:
+            if link.table.url:
+                context.site.redactor.refresh()  # The call may have renewed a token.
+
+
+def load(config: Config, workspace: Path, plugins: Sequence[Plugin] = ()) -> list[Extension]:
+    """The servers that the user's settings give to an agent in `workspace`. None is started."""
+    notes: list[str] = []
+    found = definitions(config, workspace, plugins, notes.append)
+    if waiting := [each.name for each in found if each.held == "waiting"]:
+        notes.append(
+            f"These MCP servers of {PROJECT_FILE} wait for approval: {', '.join(waiting)}. "
+            "See what one runs with `summonr mcp get NAME`, then run `summonr mcp approve NAME`."
+        )
+    servers: list[Extension] = [McpServer.defined(each, config, workspace) for each in found]
+    return [Notes(notes), *servers] if notes else servers
+
+
+def make_table(name: str, command: Any, url: str, keys: Mapping[str, Any]) -> Table:
+    """A table from the arguments of a Python call."""
+    if not (isinstance(name, str) and name.strip() and name.isprintable()):
+        raise ConfigError(f"{name!r} cannot name an MCP server. Use a word, such as 'github'.")
+    words = command if isinstance(command, list | tuple) else [command]
+    words = [os.fspath(word) if isinstance(word, os.PathLike) else word for word in words]
+    data = {"command": words[0] if words else "", "args": words[1:], "url": url, **keys}
+    place = f"The MCP server {name}"
+    return validate(data, Table, place).checked(place)
+
+
+def _servers_of(conversation: Conversation) -> list[McpServer]:
+    """Of two with one name the later is kept, which is the one that the caller passed."""
+    found = {each.name: each for each in conversation.extensions if isinstance(each, McpServer)}
+    return list(found.values())
+
+
+async def _introduce(servers: Sequence[McpServer], conversation: Conversation) -> None:
+    """Settle each server's lists for the session. Those with none on record list side by side."""
+    run, site, found = conversation.run, conversation.site, {}
+    for server in servers:
+        definition = server._definition
+        if not server._links:
+            server._links[site.root] = Link(definition, site.config, site.root, server._open_url)
+        for secret in definition.table.secrets():
+            if len(secret) >= site.config.limit.secret_min_chars:
+                site.redactor.add(secret)
+        if not definition.held:
+            found[server] = server._home.cache.read()
+    now = time.time()
+    due = [s for s, lists in found.items() if not lists or (lists.error and lists.retry_at <= now)]
+    for server in found:
+        server._home.withheld |= {name for seat in run.seats.values() for name in seat.env_keys}
+    if due:
+        run.tell(f"Listing the tools of {', '.join(server.name for server in due)}")
+        listed = await asyncio.gather(*(server._home.relist() for server in due))
+        found |= zip(due, listed, strict=True)
+    for server in servers:
+        server._session, server._lists = conversation.session.id, found.get(server) or Lists()
+        for note in _complaints(server.name, server._definition, server._lists):
+            run.warn(note)
+
+
+def _complaints(name: str, definition: Definition, lists: Lists) -> list[str]:
+    if lists.error:
+        return [f"The MCP server {name} failed, so its tools are left out: {lists.error}"]
+    unknown = set(definition.table.tools or ()) - {tool.name for tool in lists.tools}
+    if unknown and not definition.held:
+        return [f"The MCP server {name} has no tool named {', '.join(sorted(unknown))}."]
+    return []
+
+
+def _offered(servers: Sequence[McpServer], conversation: Conversation) -> list[Tool]:
+    policy, prefix = conversation.site.policy, conversation.session.prefix
+    promised = {spec.name for spec in prefix.tools} if prefix else set()
+    taken: set[str] = set()
+    direct, shown, barred = [], [], []
+    for server in servers:
+        made = server._tools(server._lists, taken)
+        allowed = [tool for tool in made if policy.offers(tool.name, tool.read_only)]
+        is_small = tools.schema_bytes(allowed) <= conversation.config.limit.mcp_schema_bytes
+        # A resumed session keeps its aliases, even if the server has grown since.
+        if is_small or any(tool.name in promised for tool in made):
+            direct += made
+        else:
+            shown += allowed
+        barred += made
+    if (shown or tools.FRONT in promised) and policy.offers(tools.FRONT, True):
+        direct.append(tools.Front(shown, barred).tool())
+    return direct
+
+
+def _state(definition: Definition, lists: Lists | None) -> str:
+    if definition.held:
+        return "off" if definition.held == "off" else "waiting for approval"
+    if lists is None:
+        return "not listed"
+    return f"failed: {lists.error}" if lists.error else "ready"
+
+
+def _memory(pid: int) -> int:
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        leader = psutil.Process(pid)
+        return sum(each.memory_info().rss for each in [leader, *leader.children(recursive=True)])
+    return 0

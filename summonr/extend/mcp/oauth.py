@@ -1,0 +1,105 @@
+"""Signing in to a remote server. The tokens are kept in the credential store."""
+
+import functools
+
+import httpx2
+import msgspec
+from mcp.client import oauth
+
+from summonr import runtime
+from summonr.config import Config
+from summonr.endpoint import http
+from summonr.endpoint.auth import store
+from summonr.errors import ConfigError
+from summonr.extend.mcp.link import OpenUrl
+from summonr.extend.mcp.table import OAuth, Table, credential_name
+
+
+def authorizer(table: Table, config: Config, open_url: OpenUrl | None) -> httpx2.Auth:
+    """With no `open_url`, stored tokens are used and renewed, but no sign-in starts."""
+    if not (table.url.lower().startswith("https://") or http.is_loopback(table.url)):
+        return httpx2.Auth()  # No token is sent in the clear.
+    given, handler = table.oauth or OAuth(), None
+    if open_url:
+        handler = functools.partial(
+            oauth.authorize_in_browser,
+            open_url=functools.partial(runtime.call_user, open_url),
+            timeout=config.limit.sign_in_secs,
+        )
+    app = oauth.OAuthApp(
+        "summonr",
+        store=_Store(table, config),
+        authorization_handler=handler,
+        client_metadata_url=given.client_metadata_url,
+        server_settings={table.url: _settings(given)},
+        http_client_factory=lambda: httpx2.AsyncClient(
+            verify=http.tls_context("https://"), trust_env=not http.is_loopback(table.url)
+        ),
+    )
+    return app.auth(table.url, user_id="local")
+
+
+def _settings(given: OAuth) -> oauth.ServerSettings:
+    client = None
+    if given.client_id:
+        if not given.issuer:
+            raise ConfigError("oauth.client_id needs oauth.issuer, the server that issued it")
+        client = oauth.RegisteredClient(
+            issuer=given.issuer, client_id=given.client_id, client_secret=given.client_secret
+        )
+    unattended = given.grant == "client_credentials"
+    return oauth.ServerSettings(
+        client=client,
+        issuer=given.issuer,
+        grant=oauth.client_credentials if unattended else None,
+        scopes=(given.scopes or ()) if unattended else given.scopes,
+        redirect_uri=given.redirect_uri,
+        allow_fixed_redirect_uri=bool(
+            given.issuer and (given.redirect_uri or given.client_metadata_url)
+        ),
+    )
+
+
+class _Store:
+    """One entry of the credential store holds all of a server's records, as JSON."""
+
+    def __init__(self, table: Table, config: Config) -> None:
+        self._config, self._host = config, http.host_of(table.url)
+        self._name = credential_name(table.url)
+        self._pending = oauth.InMemoryOAuthStore()
+
+    async def get(self, key: oauth.StoreKey, /) -> str | None:
+        if key.context is None:
+            return await self._pending.get(key)
+        entry = await runtime.in_thread(store.open_store(self._config).read, self._name)
+        return _records(entry).get(str(key))
+
+    async def compare_and_set(
+        self, key: oauth.StoreKey, expected: str | None, value: str | None, ttl: int | None, /
+    ) -> bool:
+        if key.context is None:
+            return await self._pending.compare_and_set(key, expected, value, ttl)
+
+        def edit(entry: store.Entry) -> store.Entry:
+            records = _records(entry)
+            if records.pop(str(key), None) != expected:
+                return entry
+            records |= {str(key): value} if value else {}
+            token = self._token(value) if key.kind.endswith("tokens") else entry.token
+            text = msgspec.json.encode(records).decode() if records else None
+            return store.Entry(self._host, text, token)
+
+        # A renewed token that is not saved is lost, since the old one may no longer work.
+        change = runtime.in_thread(store.change, self._config, self._name, edit)
+        return _records(await runtime.to_the_end(change)).get(str(key)) == expected
+
+    def _token(self, record: str | None) -> store.Token | None:
+        """The tokens by themselves, which is how redaction learns of them."""
+        tokens = msgspec.json.decode(record or "{}").get("tokens")
+        if not tokens:
+            return None
+        return store.Token(tokens["access_token"], self._host, tokens.get("refresh_token"))
+
+
+def _records(entry: store.Entry) -> dict[str, str]:
+    return msgspec.json.decode(entry.key or "{}", type=dict[str, str])
