@@ -19,7 +19,7 @@ from summonr.conversation import Conversation, open_site
 from summonr.endpoint import Effort, Endpoint, choose
 from summonr.errors import ConfigError
 from summonr.events import Finished, Started
-from summonr.messages import Role
+from summonr.messages import Role, clean
 from summonr.meter import Meter
 from summonr.policy import Policy
 from summonr.ports import Answer, Approve, Extension
@@ -108,7 +108,7 @@ class Agent:
             from summonr.tracing import Tracer
 
             instance("tracer", tracer, Tracer)
-        self._instructions: str = instance("instructions", instructions, str) or ""
+        self._instructions = clean(instance("instructions", instructions, str) or "")
         self._builtin = builtin.chosen(builtin_tools)
         self._tools, self._given_extensions = _sort_tools(tools)
         self._hooks = hooks
@@ -272,7 +272,9 @@ class Agent:
             self._seat(endpoint or self.endpoint, model, effort, workflow)
             self._site.redactor.refresh()
         if policy is not _KEEP:
+            old = self._site
             self._set_policy(policy)
+            old.shell.close()  # Its jobs must not live on under the old rules.
 
     def close(self) -> None:
         """End the agent's run, jobs and servers. Dropping an agent ends the last two as well."""

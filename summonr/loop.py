@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import time
-from collections import Counter, deque
 from collections.abc import AsyncIterator
 
 from summonr import compact
@@ -11,12 +10,10 @@ from summonr.conversation import Conversation
 from summonr.errors import ProviderError, Stop, SummonrError
 from summonr.events import Steered, TurnStarted
 from summonr.messages import Message, Reply, Request
+from summonr.progress import Progress
 from summonr.recorder import Recorder
 from summonr.session.records import Said, TurnBegun, TurnEnded
 from summonr.tools.gate import run_calls
-
-_CUT = "Your reply hit the output limit. Go on from where it stopped, in smaller pieces."
-_REPEATING = "You keep making the same call and getting the same result. Try something else."
 
 
 async def turn(conversation: Conversation, prompt: Message) -> str:
@@ -51,31 +48,27 @@ async def taking_turn(conversation: Conversation, prompt: Message) -> AsyncItera
 
 
 async def _rounds(conversation: Conversation, recorder: Recorder) -> str:
-    session, limit = conversation.session, conversation.config.limit
-    progress, text, cuts, continued = _Progress(conversation), "", 0, False
+    run, session = conversation.run, conversation.session
+    progress, text, continued = Progress(conversation), "", False
     while True:
         reply = await _request(conversation)
         message = reply.message
         session.append(Said(message))  # A call is on record before it runs.
-        text = text + message.text if cuts else message.text
+        text = text + message.text if progress.unfinished else message.text
         if text and not conversation.is_child:
-            conversation.run.text = text
-        cuts = cuts + 1 if reply.cut else 0
-        if cuts >= limit.cut_replies:
-            raise Stop("stalled", "Replies keep hitting the output limit. Raise `max_tokens`.")
+            run.text = conversation.site.redactor.redact(text)
+        note = progress.after_reply(reply)
         if calls := message.calls:
             results = []
             async for result in run_calls(conversation, recorder, calls):
                 session.append(result)
                 results.append(result)
-            note = progress.note(message, results)
-        elif reply.cut:
-            note = _CUT
-        elif not (note := await _objection(conversation, text, continued)):
-            if conversation.is_child or not conversation.run.steering:
+            note = progress.after_calls(calls, results)
+        elif not note:
+            note = await _objection(conversation, text, continued)
+            continued = continued or bool(note)
+            if not note and (conversation.is_child or not run.steering):
                 return text
-        else:
-            continued = True
         if note:
             session.append(Said(Message.user(note)))
 
@@ -118,24 +111,3 @@ async def _objection(conversation: Conversation, text: str, continued: bool) -> 
             if reason := await extension.before_stop(text, continued=continued):
                 return reason
     return None
-
-
-class _Progress:
-    """Notices rounds that go in circles, whether of one call or of several."""
-
-    def __init__(self, conversation: Conversation) -> None:
-        self._limit, self._shell = conversation.config.limit, conversation.site.shell
-        self._recent: deque[int] = deque(maxlen=self._limit.repeat_stall)
-        self._repeats: Counter[int] = Counter()
-
-    def note(self, reply: Message, results: list[Said]) -> str | None:
-        calls = [(call.name, call.arguments) for call in reply.calls]
-        mark = hash((*calls, *(result.message.parts for result in results)))
-        waited = results[-1].secs >= self._limit.repeat_wait_secs and self._shell.jobs
-        if waited or mark not in self._recent:
-            self._repeats.clear()
-        self._recent.append(mark)
-        self._repeats[mark] += 1
-        if self._repeats[mark] >= self._limit.repeat_stall:
-            raise Stop("stalled", f"The model kept repeating the same {calls[0][0]} call.")
-        return _REPEATING if self._repeats[mark] == self._limit.repeat_note else None

@@ -1,5 +1,6 @@
 """Sends a run's model requests, within its budget, and adds up what they take."""
 
+import asyncio
 import time
 
 import msgspec
@@ -36,12 +37,15 @@ class Meter:
         began = time.monotonic()
         try:
             reply = await model.complete(request, emit)
+        except asyncio.CancelledError:  # The provider bills for the prompt all the same.
+            tokens = self._prompt_ceiling(request) // self.config.limit.bytes_per_token
+            usage = Usage(tokens, estimated=True)
+            self._count(hold, usage, endpoint.price and endpoint.price.of(usage))
+            raise
         except BaseException:
             self.budget.settle(hold)
             raise
-        self.budget.settle(hold, reply.usage.total, reply.cost)
-        self.usage += reply.usage
-        self.cost = None if self.cost is None or reply.cost is None else self.cost + reply.cost
+        self._count(hold, reply.usage, reply.cost)
         if hold and not reply.usage.estimated:
             self._counted[request.cache_key] = request, len(request.messages), reply.usage.prompt
         secs = round(time.monotonic() - began, 4)
@@ -66,6 +70,11 @@ class Meter:
     async def aclose(self) -> None:
         while self._models:
             await self._models.popitem()[1].aclose()
+
+    def _count(self, hold: Hold | None, usage: Usage, cost: float | None) -> None:
+        self.budget.settle(hold, usage.total, cost)
+        self.usage += usage
+        self.cost = None if self.cost is None or cost is None else self.cost + cost
 
     def _quote(self, endpoint: Endpoint, request: Request) -> Quote:
         limit = self.config.limit

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from summonr.errors import ConfigError
-from summonr.messages import Image, Text
+from summonr.messages import Image, Text, clean
 from summonr.tools.context import Site
 
 Attachment = str | os.PathLike[str] | bytes | Image
@@ -74,7 +74,7 @@ def _part(attachment: object, site: Site) -> Text | Image:
     if b"\0" in data:
         raise ConfigError(f"The attachment {name} is not UTF-8 text, PNG, JPEG, GIF or WebP.")
     text = site.redactor.redact(data.decode("utf-8-sig", "replace"))
-    return Text(f'\n\n<file path="{name}">\n{text}\n</file>')
+    return Text(f'\n\n<file path="{clean(str(name))}">\n{text}\n</file>')
 
 
 def _read(file: Path, most_bytes: int) -> bytes:

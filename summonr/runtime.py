@@ -51,8 +51,15 @@ def background_loop() -> asyncio.AbstractEventLoop:
                 _loop = asyncio.ProactorEventLoop()
             else:
                 _loop = asyncio.SelectorEventLoop()
-            threading.Thread(target=_loop.run_forever, name="summonr", daemon=True).start()
+            threading.Thread(target=_serve, args=[_loop], name="summonr", daemon=True).start()
         return _loop
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        # A task that raises one of these stops its loop, before its caller can be told.
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
 
 
 async def in_background(work: Coroutine[Any, Any, T]) -> T:
@@ -97,12 +104,19 @@ async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
     """
     if inspect.iscoroutinefunction(function):
         return await function(*args, **kwargs)
+    errand = Errand(functools.partial(function, *args, **kwargs))
     if send := to_caller.get():
-        errand = Errand(functools.partial(function, *args, **kwargs))
         send(errand)
-        value = await asyncio.wrap_future(errand.future)
+        try:
+            await asyncio.wrap_future(errand.future)
+        except asyncio.CancelledError:
+            # The caller cannot return before it does, and what it writes belongs to the turn.
+            if not errand.future.cancel():
+                await to_the_end(in_thread(errand.ended.wait))
+            raise
     else:
-        value = await in_thread(function, *args, **kwargs)
+        await in_thread(errand.run)
+    value = errand.future.result()
     return await value if inspect.isawaitable(value) else value
 
 
@@ -112,6 +126,7 @@ class Errand:
     def __init__(self, function: Callable[[], Any] = lambda: None) -> None:
         self.function = function
         self.future: Future[Any] = Future()
+        self.ended = threading.Event()
 
     def run(self) -> None:
         if not self.future.set_running_or_notify_cancel():
@@ -120,8 +135,10 @@ class Errand:
             self.future.set_result(self.function())
         except StopIteration as error:  # No asyncio future can hold one.
             self.future.set_exception(RuntimeError(repr(error)))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self.future.set_exception(error)
+        finally:
+            self.ended.set()  # Ctrl-C too, which leaves the future as it is.
 
 
 class Bridge:

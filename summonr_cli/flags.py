@@ -80,6 +80,7 @@ def _switch(names: str, text: str, **more: Any) -> Option:
 
 
 _FOLDER = click.Path(file_okay=False)
+_EXISTING = click.Path(exists=True, file_okay=False)
 _FILE = click.Path(dir_okay=False)
 _AT_ONCE: dict[str, Any] = {"is_eager": True, "expose_value": False}
 PARAMS = [
@@ -123,7 +124,7 @@ PARAMS = [
     _value("--max-usd", "N", "Spend no more than this many dollars.", type=float),
     _value("-C folder", "DIR", "Work in this folder.", default=os.curdir, type=_FOLDER),
     _value(
-        "--add-dir", "DIR", "Allow work in this folder too. Repeats.", multiple=True, type=_FOLDER
+        "--add-dir", "DIR", "Allow work in this folder too. Repeats.", multiple=True, type=_EXISTING
     ),
     _switch(
         "--trust/--no-trust", "Read the project's instructions, skills and check.", default=True

@@ -93,7 +93,9 @@ def _refuse_dashed_values(command: click.Command, args: Sequence[str]) -> None:
     for word, following in itertools.pairwise(args):
         if word == "--":
             break
-        if word in takes_value and following.startswith("-") and following != "-":
+        is_prompt = word in ("-p", "--print") and " " in following
+        if (word in takes_value or is_prompt) and following.startswith("-") and following != "-":
+            word = "--print" if is_prompt else word
             raise click.UsageError(
                 f"{word} needs a value, and '{following}' looks like a flag. "
                 f"If it is the value, write {word}={following}."

@@ -18,7 +18,8 @@ _FAILED_CHECK_LINES = 20
 class Progress:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
-        self._live = sys.stdout.isatty()  # A pipe gets the final reply and nothing else.
+        # A pipe gets the final reply and nothing else.
+        self._live = bool(sys.stdout) and sys.stdout.isatty()
         self._text: list[str] = []
 
     def show(self, event: events.Event) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import select
 import sys
 from pathlib import Path
@@ -25,6 +26,7 @@ def summonr(**given: Any) -> int:
 
     flags = Flags(**given)
     config = load_config(trust=flags.trust)
+    flags.attach = tuple(map(os.path.abspath, flags.attach))  # As typed here, whatever -C says.
     prompt = _split_words(flags, config)
     _refuse_conflicts(flags, prompt)
     if _is_interactive(flags):
@@ -66,6 +68,10 @@ def _split_words(flags: Flags, config: Config) -> str:
     from summonr.endpoint import endpoint_names, is_endpoint
 
     words, has_task = list(flags.words), bool(flags.prompt) or _is_checked(flags)
+    if words and words[0] in COMMANDS and flags.prompt is None:
+        raise click.UsageError(
+            f"Put '{words[0]}' first, with its own options after it. To send a prompt, use -p."
+        )
     if words and not flags.endpoint and (has_task or is_endpoint(words[0], config)):
         flags.endpoint = words.pop(0)
     if words and has_task:
@@ -93,6 +99,7 @@ def _refuse_conflicts(flags: Flags, prompt: str) -> None:
         and not _is_checked(flags),
         "--goal is empty. Give its text, or add -c to resume.": flags.goal == ""
         and not (flags.resume or flags.session),
+        "--allow-test-edits needs --goal.": flags.allow_test_edits and flags.steps is not None,
         "Give --here or --branch, not both.": flags.worktree is False and flags.branch,
         "Give --check or --no-verify, not both.": flags.check and flags.no_verify,
         "Give --continue or --session, not both.": flags.resume and flags.session,
@@ -172,7 +179,8 @@ def _task(flags: Flags, prompt: str, agent: Agent) -> str | Goal | Steps:
         return _read_stdin(config)
     if sys.stdin is None or sys.stdin.isatty():
         return prompt
-    if not select.select([sys.stdin], [], [], secs := config.limit.stdin_wait_secs)[0]:
+    secs = config.limit.stdin_wait_secs
+    if sys.platform != "win32" and not select.select([sys.stdin], [], [], secs)[0]:
         note(f"note: nothing came on stdin in {secs:g} s, so it was skipped.")
         return prompt
     return f"{prompt}\n\n{_read_stdin(config)}".rstrip()

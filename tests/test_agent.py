@@ -355,3 +355,10 @@ def test_the_users_own_command_asks_no_model_is_seen_later_and_can_be_undone(wor
     agent.undo()
     agent.undo()
     assert not (workspace / "a.txt").exists()
+
+
+def test_an_empty_reply_is_not_the_end_of_the_work():
+    with ScriptedModel([reply("Looking.", calls=[call("read", path=".")]), "", "Found."]) as model:
+        assert Agent(model.endpoint).run("Go").text == "Found."
+    with ScriptedModel(lambda _: "") as model:
+        assert Agent(model.endpoint).run("Go").status == "stalled"

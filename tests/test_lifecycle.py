@@ -223,3 +223,44 @@ def test_a_forked_child_can_run_an_agent():
         child.start()
         child.join()
     assert child.exitcode == 0
+
+
+def test_exit_in_an_async_callback_does_not_kill_the_background_loop():
+    async def on_event(event):
+        sys.exit(2)
+
+    with ScriptedModel(["Alive."]) as model:
+        with pytest.raises(SystemExit):
+            Agent(model.endpoint, on_event=on_event).run("Go")
+        assert Agent(model.endpoint).run("Go").text == "Alive."
+
+
+def test_stop_iteration_in_a_sync_tool_does_not_hang_an_async_run():
+    def first() -> int:
+        return next(iter([]))
+
+    with ScriptedModel([call("first"), "Done."]) as model:
+        asyncio.run(Agent(model.endpoint, tools=[first]).arun("Go"))
+    assert "StopIteration" in model.requests[1].last
+
+
+def test_what_a_cancelled_sync_tool_goes_on_to_write_can_be_undone(workspace):
+    def late():
+        agent.cancel()
+        threading.Event().wait(0.2)
+        (workspace / "late").touch()
+
+    with ScriptedModel([call("late")]) as model:
+        agent = Agent(model.endpoint, tools=[late])
+        assert agent.run("Go").changed == ["late"]
+
+
+def test_a_cancelled_request_counts_against_the_budget():
+    def cancel_and_dawdle(request):
+        agent.cancel()
+        return reply("Late.", delay=60)
+
+    with ScriptedModel(cancel_and_dawdle) as model:
+        agent = Agent(model.endpoint, budget=Budget(tokens=100_000))
+        usage = agent.run("Go").usage
+    assert usage.estimated and agent.budget.spent_tokens == usage.total > 100

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-_ORDER = ("allow", "ask", "deny")
+STRICTNESS = ("allow", "ask", "deny")
 
 
 class Decision(Struct, frozen=True):
@@ -22,5 +22,5 @@ class Decision(Struct, frozen=True):
 
 def strictest(objections: Iterable[Decision], facts: Decision) -> Decision:
     """`facts` with the first denial, else the first question, else leave to run."""
-    worst = max(objections, key=lambda each: _ORDER.index(each.action), default=Decision())
+    worst = max(objections, key=lambda each: STRICTNESS.index(each.action), default=Decision())
     return Decision(worst.action, worst.reason, facts.read_only, facts.dotenvs)

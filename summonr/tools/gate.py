@@ -15,6 +15,7 @@ from summonr.config import suggest
 from summonr.errors import Stop, SummonrError, ToolError
 from summonr.events import ToolFinished, ToolStarted
 from summonr.messages import Message, Part, Text, ToolCall, clean
+from summonr.policy.decision import STRICTNESS
 from summonr.ports import Access, Call, Ruling
 from summonr.result import Approval
 from summonr.session.records import Said
@@ -26,8 +27,6 @@ if TYPE_CHECKING:
     from summonr.conversation import Conversation
     from summonr.policy import Decision
     from summonr.recorder import Recorder
-
-_STRICTNESS = ("allow", "ask", "deny")
 
 
 async def run_calls(
@@ -116,7 +115,7 @@ class _Passage:
             tool.name, tool.read_only, call.access, workspace=site.root, env=env
         )
         verdicts: list[Decision | Ruling] = [decision, *rulings]
-        strictest = max(verdicts, key=lambda verdict: _STRICTNESS.index(verdict.action))
+        strictest = max(verdicts, key=lambda verdict: STRICTNESS.index(verdict.action))
         if strictest.action != "allow":
             await self._clear(strictest.action, strictest.reason)
         files = (*call.access.reads, *call.access.writes, *decision.dotenvs)
@@ -178,8 +177,14 @@ class _Passage:
             return ToolOutput(str(error), ok=False)
 
     def _shown_arguments(self) -> Arguments:
-        redact = self.site.redactor.redact
-        return {k: redact(v) if isinstance(v, str) else v for k, v in self.arguments.items()}
+        return {k: self._redacted(v) for k, v in self.arguments.items()}
+
+    def _redacted(self, value: object) -> object:
+        if isinstance(value, dict):
+            return {key: self._redacted(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._redacted(item) for item in value]
+        return self.site.redactor.redact(value) if isinstance(value, str) else value
 
     def _for_the_model(self, output: ToolOutput) -> ToolOutput:
         redact, text, images = self.site.redactor.redact, output.text, output.images
@@ -202,5 +207,9 @@ def _as_tool_error() -> Iterator[None]:
         raise
     except SummonrError as error:
         raise ToolError(str(error)) from None
+    except asyncio.CancelledError:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise ToolError("Something that the tool waited for was cancelled.") from None
     except (Exception, SystemExit) as error:
         raise ToolError(f"{type(error).__name__}: {error}") from None

@@ -87,6 +87,8 @@ def tool(
         return functools.partial(tool, read_only=read_only, name=name, access=access)
     if not callable(function):
         raise ConfigError(f"A tool must be a function or a Tool, not {function!r}.")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise ConfigError(f"{function!r} is a generator. A tool returns its result at once.")
     name = name or getattr(function, "__name__", "")
     if not re.fullmatch(r"[A-Za-z_][\w-]{0,63}", name, re.ASCII):
         raise ConfigError(f"'{name}' cannot name a tool. Use tool(function, name='plain_name').")

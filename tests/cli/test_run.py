@@ -78,6 +78,8 @@ def test_continue_resumes_the_last_session_here_and_the_last_of_a_pair_wins(mode
         (["locl", "-p", "hi"], "local"),
         (["--name", "-x", "-p", "hi"], "--name needs a value"),
         (["--nope"], "--nope"),
+        (["-C", ".", "undo"], "Put 'undo' first"),
+        (["-p", "- fix a"], "--print=- fix a"),
         (["-C", "missing", "-p", "hi"], "missing is not a folder"),
         (["--max-usd", "lots", "-p", "hi"], "--max-usd"),
         (["-p", "hi", "--check", "true"], "need --goal"),

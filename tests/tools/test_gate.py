@@ -183,3 +183,29 @@ def test_ci_result_lists_calls_that_were_not_approved(approve, runs):
     assert [(d["tool"], d["arguments"], d["session"]) for d in denied] == (
         [] if runs else [("add", {"a": 1}, agent.session.id)]
     )
+
+
+def test_a_secret_in_nested_arguments_is_in_no_event(monkeypatch):
+    monkeypatch.setenv("A_TOKEN", secret := "Zq8Xv3Kp7Lm2Wn9Rt4Yb")
+
+    def fetch(headers: dict): ...
+
+    seen = []
+    outcome(fetch, call("fetch", headers={"auth": [secret]}), on_event=seen.append)
+    assert "auth" in repr(seen) and secret not in repr(seen)
+
+
+def test_a_tool_that_awaits_a_cancelled_task_fails_alone():
+    async def wait():
+        (task := asyncio.create_task(asyncio.sleep(9))).cancel()
+        await task
+
+    assert "cancelled" in outcome(wait, call("wait"))
+
+
+def test_a_generator_cannot_be_a_tool():
+    def lines():
+        yield "one"
+
+    with pytest.raises(ConfigError, match="generator"):
+        tool(lines)
