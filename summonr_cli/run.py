@@ -176,17 +176,17 @@ def _task(flags: Flags, prompt: str, agent: Agent) -> str | Goal | Steps:
     if _is_checked(flags):
         return _checked_task(flags, agent.session)
     if prompt in ("", "-"):
-        return _read_stdin(config)
+        return read_stdin(config)
     if sys.stdin is None or sys.stdin.isatty():
         return prompt
     secs = config.limit.stdin_wait_secs
     if sys.platform != "win32" and not select.select([sys.stdin], [], [], secs)[0]:
         note(f"note: nothing came on stdin in {secs:g} s, so it was skipped.")
         return prompt
-    return f"{prompt}\n\n{_read_stdin(config)}".rstrip()
+    return f"{prompt}\n\n{read_stdin(config)}".rstrip()
 
 
-def _read_stdin(config: Config) -> str:
+def read_stdin(config: Config) -> str:
     data = sys.stdin.buffer.read((most := config.limit.stdin_bytes) + 1) if sys.stdin else b""
     if len(data) > most:
         raise click.ClickException(
