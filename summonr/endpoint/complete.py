@@ -20,6 +20,7 @@ _HOST_HABITS = (
     *("catalog", "plan", "cache_key", "session_header", "cache_marks"),
     *("user_after_tool", "max_tokens_key", "effort_key", "match_models", "host_levels"),
     *("host_thinking_off", "keep_reasoning", "cache_ttl", "start_command"),
+    *("initiator_header", "vision_header"),
 )
 
 

@@ -52,7 +52,7 @@ class Endpoint:
 
     name: str = ""
     base_url: str = ""
-    """On the `claude-code` wire, the program."""
+    """On the `claude-code` wire, the program. `embedded` is llama.cpp, started by summonr."""
     model: str = ""
     wire: Wire = "chat"
     api_key: str | None = None
@@ -93,6 +93,10 @@ class Endpoint:
     """Send the session's id as `prompt_cache_key`."""
     session_header: str | None = None
     """Send the session's id in this header."""
+    initiator_header: str | None = None
+    """Send `agent` in this header after a tool result, and else `user`."""
+    vision_header: str | None = None
+    """Send `true` in this header when the request has an image."""
     cache_marks: bool = False
     """Mark `cache_control` breakpoints on the chat wire."""
     user_after_tool: bool = True
@@ -141,8 +145,13 @@ class Endpoint:
         return f"{self.wire} {self.host} {self.model}"
 
     @property
+    def embedded(self) -> bool:
+        """Whether summonr serves the model itself. `model` then names a GGUF file."""
+        return self.base_url == "embedded"
+
+    @property
     def local(self) -> bool:
-        return is_loopback(self.base_url)
+        return self.embedded or is_loopback(self.base_url)
 
     @property
     def public_url(self) -> str:
@@ -194,7 +203,7 @@ class Endpoint:
         example = "such as http://127.0.0.1:8080/v1"
         if not self.base_url:
             return f"has no base_url. Give one, {example}, or use a built-in endpoint by name."
-        if self.wire != "claude-code" and not _is_url(self.base_url):
+        if self.wire != "claude-code" and not (self.embedded or _is_url(self.base_url)):
             return f"has a base_url that is not an http or https URL. Give one {example}."
         if self.models_url and not _is_url(self.models_url):
             return f"has a models_url that is not an http or https URL. Give one {example}/models."

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from summonr.config import Config
-from summonr.endpoint import stored
+from summonr.endpoint import stored, weights
 from summonr.endpoint.credentials import Credential, credential
 from summonr.endpoint.endpoint import Endpoint
 from summonr.endpoint.fetch import Fetched, get
@@ -87,7 +87,9 @@ def save_listing(endpoint: Endpoint, models: Iterable[str], config: Config) -> N
 
 
 async def probe(endpoint: Endpoint, config: Config) -> Probe:
-    """Ask `endpoint` for its models, and record them. Claude Code is looked for, not started."""
+    """Ask `endpoint` for its models, and record them. No program is started."""
+    if endpoint.embedded:
+        return await in_thread(_embedded, endpoint)
     if endpoint.wire == "claude-code":
         missing = f"{endpoint.base_url} is missing. Install Claude Code, or name it in base_url."
         return (
@@ -116,6 +118,13 @@ def model_hint(endpoint: Endpoint, config: Config) -> str:
     more = len(found.models) - _HINTED_MODELS
     shown = ", ".join(found.models[:_HINTED_MODELS])
     return f" It has: {shown}{f' and {more} more' if more > 0 else ''}."
+
+
+def _embedded(endpoint: Endpoint) -> Probe:
+    try:
+        return Probe((weights.checked(endpoint.model),))
+    except ConfigError as error:
+        return Probe((), "error", str(error))
 
 
 async def _ask(endpoint: Endpoint, config: Config) -> Fetched:

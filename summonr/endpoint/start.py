@@ -20,6 +20,10 @@ No model is set up yet. Do one of these:
   summonr claude                   use your Claude Pro or Max plan, through Claude Code
   summonr login NAME --url URL     add your own OpenAI-compatible server
   summonr embedded                 run a small model on this machine, with no key"""
+_ADD_CLASSIFIER = (
+    'Add an [endpoint.NAME] table to config.toml, with wire = "decisions" and the whole URL '
+    "as its base_url."
+)
 
 Found = tuple[Endpoint, str | None, str]  # An endpoint, a model for it, and the rule.
 
@@ -67,6 +71,28 @@ def choose_role(
     return _ready(found, config, model, effort)
 
 
+def choose_classifier(
+    endpoint: Endpoint | str | None, config: Config, model: str | None = None
+) -> Endpoint:
+    """An endpoint on the decisions wire. With `None`, the only one that the user has added."""
+    if not isinstance(endpoint, Endpoint):
+        directory = Directory(config)
+        name = expect("endpoint (an Endpoint or a name)", endpoint, str | None)
+        endpoint = directory.endpoint(name or _only_classifier(directory))
+    if endpoint.wire != "decisions":
+        raise ConfigError(f"{endpoint.name or endpoint.host} cannot classify. {_ADD_CLASSIFIER}")
+    return complete(endpoint, config, model)
+
+
+def _only_classifier(directory: Directory) -> str:
+    names = [name for name in directory.own() if directory.endpoint(name).wire == "decisions"]
+    if not names:
+        raise ConfigError(f"No endpoint can classify. {_ADD_CLASSIFIER}")
+    if len(names) > 1:
+        raise ConfigError(f"Several endpoints can classify. Name one of: {', '.join(names)}.")
+    return names[0]
+
+
 def _ready(
     endpoint: Endpoint, config: Config, model: str | None, effort: Effort | None
 ) -> Endpoint:
@@ -75,6 +101,10 @@ def _ready(
             f"{endpoint.name or endpoint.host} answers only `summonr classify`. "
             "Pick an endpoint that can chat."
         )
+    if endpoint.embedded:
+        from summonr.endpoint.weights import checked
+
+        model = checked(model or endpoint.model)
     done = complete(endpoint, config, model, effort)
     if not done.model:
         from summonr.endpoint.listing import model_hint
@@ -91,7 +121,7 @@ def _start(directory: Directory, model: str | None, notes: list[str]) -> Found:
         return *_from_variables(url, model), "environment"
     for name, its_model, rule in _preferences(directory):
         wanted = model or its_model
-        if not (problem := _problem(name, wanted, directory)):
+        if not (problem := _problem(name, wanted, rule, directory)):
             return directory.endpoint(name), wanted, rule
         if not any(f"'{name}'" in note for note in notes):
             notes.append(f"Skipped the {rule} endpoint '{name}': {problem}")
@@ -118,7 +148,7 @@ def _preferences(directory: Directory) -> Iterator[tuple[str, str | None, str]]:
         yield config.default, config.default_model, "default"
 
 
-def _problem(name: str, model: str | None, directory: Directory) -> str | None:
+def _problem(name: str, model: str | None, rule: str, directory: Directory) -> str | None:
     if not is_endpoint(name, directory.config):
         return f"it does not exist.{suggest(name, directory.names())}"
     endpoint = directory.endpoint(name)
@@ -126,7 +156,20 @@ def _problem(name: str, model: str | None, directory: Directory) -> str | None:
         return f"it has no key. Run `summonr login {name}`."
     if not (model or endpoint.model):
         return f"it has no model. Run `summonr login {name} --default --model MODEL`."
+    if endpoint.embedded and rule != "environment":
+        return _not_on_disk(name, model or endpoint.model)
     return None
+
+
+def _not_on_disk(name: str, model: str) -> str | None:
+    """Only naming the embedded endpoint may start a download."""
+    from summonr.endpoint.weights import checked, on_disk
+
+    try:
+        path = on_disk(checked(model))
+    except ConfigError as error:
+        return str(error)
+    return None if path else f"{model} is not downloaded. Run `summonr {name}` to fetch it."
 
 
 def _first_set_up(directory: Directory, model: str | None, notes: list[str]) -> Endpoint:
@@ -136,7 +179,7 @@ def _first_set_up(directory: Directory, model: str | None, notes: list[str]) -> 
         source = key_source(endpoint, config)
         # A built-in that takes no key is no sign that its server or program is there.
         is_wanted = source != NO_KEY_NEEDED or name in config.endpoint or name in config.provider
-        if source and is_wanted and endpoint.wire != "decisions":
+        if source and is_wanted and endpoint.wire != "decisions" and not endpoint.embedded:
             if model or endpoint.model:
                 return endpoint
             lacking.append(endpoint)

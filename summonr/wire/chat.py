@@ -1,5 +1,6 @@
 """OpenAI's Chat Completions protocol, in the dialects that compatible servers speak."""
 
+import functools
 from collections.abc import Hashable
 from typing import Any
 
@@ -19,6 +20,7 @@ from summonr.messages import (
 from summonr.ports import Emit
 from summonr.wire.codec import Codec, Json, Results, at_most, data_url, given, words
 from summonr.wire.reader import Block, Reader, Shape, counted, failed, is_object
+from summonr.wire.think_tags import CLOSE, OPEN, ThinkTags
 
 
 class _Function(Shape):
@@ -90,6 +92,7 @@ class ChatReader(Reader):
         super().__init__(emit)
         self._calls: dict[Hashable, Block] = {}  # By id, by index, and the latest under None.
         self._details: list[tuple[Json, Block]] = []
+        self._tags = ThinkTags(functools.partial(self._reason, OPEN), self.say)
 
     def take(self, event: _Chunk) -> None:
         usage = event.usage
@@ -115,7 +118,7 @@ class ChatReader(Reader):
             self._detail(detail)
         if content := delta.content or delta.refusal:
             if isinstance(content, str):
-                self.say(content)
+                self._tags.feed(content)
             else:
                 self._chunks(content)
         for call in delta.tool_calls or ():
@@ -175,7 +178,14 @@ class ChatReader(Reader):
                 return None
         return call
 
+    def _end_tags(self) -> None:
+        if self._tags.end(has_more=self.cut or bool(self._calls)):
+            self.blocks.pop((Reasoning, None), None)
+        del self._tags  # It points back here, and a cycle would keep the reply in memory.
+
     def parts(self) -> tuple[Part, ...]:
+        if self.finish or self.ended:
+            self._end_tags()
         if self._details:
             entries = [e | {w.name: w.text} if w.name else e for e, w in self._details]
             self.block(None, Reasoning).opaque = {"details": entries}
@@ -274,6 +284,8 @@ def _replay(reasoning: Reasoning, text: str) -> Json:
     if "details" in opaque:
         return {"reasoning_details": opaque["details"]}
     key = opaque.get("key", "reasoning_content")
+    if key == OPEN:
+        return {"content": f"{OPEN}{reasoning.text}{CLOSE}\n\n{text}"}
     if key != "content":
         return {key: reasoning.text}
     thought = {"type": "thinking", "thinking": [{"type": "text", "text": reasoning.text}]}

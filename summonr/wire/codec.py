@@ -65,8 +65,16 @@ class Codec(ABC):
         """Let the reply to `body`, thinking included, take no more than `tokens`."""
 
     def headers(self, request: Request) -> dict[str, str]:
-        name = self.endpoint.session_header
-        return {name: request.cache_key} if name else {}
+        """For the request that was encoded last."""
+        endpoint, headers = self.endpoint, {}
+        if endpoint.session_header:
+            headers[endpoint.session_header] = request.cache_key
+        if endpoint.initiator_header:
+            after_tool = request.messages and request.messages[-1].role == "tool"
+            headers[endpoint.initiator_header] = "agent" if after_tool else "user"
+        if endpoint.vision_header and self.history.has_images:
+            headers[endpoint.vision_header] = "true"
+        return headers
 
     def encode(self, request: Request, emit: Emit) -> bytes:
         if request.prefix is not self._prefix:

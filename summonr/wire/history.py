@@ -39,6 +39,7 @@ class History:
         self.before_reply = 0
         """How many items the request for the latest reply held."""
         self.bytes = 0
+        self.has_images = False
         self._codec = codec
         self._origin = codec.endpoint.origin
         self._seen = 0
@@ -76,6 +77,7 @@ class History:
             elif isinstance(part, Image):
                 shown = self._codec.endpoint.vision is not False and at >= self.imageless
                 parts.append((shown and Image.sniff(part.data)) or _NO_IMAGE)
+                self.has_images |= parts[-1] is not _NO_IMAGE
             elif isinstance(part, ToolCall):
                 parts.append(self._call(part, issued=message.origin == self._origin, signed=own))
             elif own and part.opaque:

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import urllib.request
 from collections.abc import AsyncGenerator
-from typing import cast
+from typing import Protocol, cast
 
 import httpx2
 
@@ -16,12 +16,20 @@ from summonr.endpoint.http import tls_context
 from summonr.errors import ConfigError
 from summonr.runtime import breathe
 from summonr.wire.faults import Failure, classify
-from summonr.wire.reader import Reader
 
 in_process: dict[str, httpx2.AsyncBaseTransport] = {}
 """Servers that live in this process, by base URL. `summonr.testing` adds to it."""
 
 _parse = functools.lru_cache(maxsize=64)(httpx2.URL)
+
+
+class Sink(Protocol):
+    """Takes a reply's bytes. Once it has `ended` or a `finish`, a broken connection is no loss."""
+
+    ended: bool
+    finish: str
+
+    def feed(self, chunk: bytes) -> None: ...
 
 
 class Transport:
@@ -43,7 +51,7 @@ class Transport:
         self._pool = in_process.get(endpoint.base_url)
         self._has_answered = False
 
-    async def post(self, url: str, headers: dict[str, str], body: bytes, reader: Reader) -> None:
+    async def post(self, url: str, headers: dict[str, str], body: bytes, reader: Sink) -> None:
         """Send `body` and feed the reply to `reader`, or raise a `Failure`."""
         wait = self._first_byte_secs
         timeout = {"connect": self._limit.connect_secs, "write": wait, "read": wait}
@@ -100,7 +108,7 @@ class Transport:
                 "URL, or install socksio for a socks5:// one."
             ) from None
 
-    async def _read(self, chunks: AsyncGenerator[bytes], reader: Reader) -> None:
+    async def _read(self, chunks: AsyncGenerator[bytes], reader: Sink) -> None:
         room = self._limit.reply_bytes
         try:
             # Only a reply that is read to its end leaves the connection fit for the next round.

@@ -112,7 +112,7 @@ def test_each_provider_is_listed_once_with_those_set_up_first_in_their_group(
     monkeypatch.setenv("GLM_API_KEY", "k")
     listed = browse.providers(configure('endpoint.claude.base_url = "/opt/claude"'))
     found = {provider.name: provider for provider in listed}
-    assert len(listed) == len(found) == 28
+    assert len(listed) == len(found) == 29
     assert (listed[0].name, listed[0].route.name) == ("zai", "zai-cn")
     assert next(p.name for p in listed if p.route.group == "api") == "groq"
     assert [route.access for route in found["anthropic"].routes] == ["plan", "api"]
@@ -146,7 +146,7 @@ def test_a_saved_route_is_what_its_provider_runs(configure, text):
 def test_with_nothing_set_up_the_command_lists_everything_in_columns():
     done = summonr("endpoints")
     lines = {line.split()[0]: line for line in done.stdout.splitlines()}
-    assert len(lines) == 41
+    assert len(lines) == 42
     assert lines["ollama"].split()[1:] == ["needs", "model", "http://127.0.0.1:11434/v1"]
     assert lines["ollama"].index("needs") == lines["volcengine-plan"].index("not set up")
     assert "summonr login NAME" in done.stderr
@@ -162,7 +162,7 @@ def test_a_plain_listing_asks_only_an_added_server_and_only_once(configure, serv
         "grok key: XAI_API_KEY grok-4.7 @ https://api.x.ai/v1",
     ]
     rows = json.loads(summonr("endpoints", "--all", "--json").stdout)
-    assert (len(rows), rows[0]["models"], rows[0]["state"]) == (42, 2, "no key needed")
+    assert (len(rows), rows[0]["models"], rows[0]["state"]) == (43, 2, "no key needed")
     assert [request.path for request in server.seen] == ["/models"]
 
 
