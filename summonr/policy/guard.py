@@ -15,6 +15,7 @@ from summonr.policy import entries, rules
 from summonr.policy.decision import Decision, strictest
 from summonr.policy.paths import PathRules, real
 from summonr.policy.readonly import is_read_only
+from summonr.policy.redact import MARK, OVERWRITES_SECRET
 from summonr.policy.secrets import is_dotenv
 from summonr.policy.shell.command import UNKNOWN, Command, Script
 from summonr.policy.shell.parse import TooComplex
@@ -50,6 +51,8 @@ class Guard:
                 "deny" if policy.strict or policy.read_only or policy.deny else "ask", advice
             )
         objections = [*self._on_script(script), *self._on_writes(script)]
+        if MARK in source and any(map(_is_saved_dotenv, _written(script))):
+            objections.append(Decision("deny", OVERWRITES_SECRET))
         for command in script.commands:
             objections += self._on_command(command)
         if policy.strict and not entries.names(policy.allow or (), tool):
@@ -95,7 +98,7 @@ class Guard:
                 yield Decision("deny", f"Strict mode: `{command}` is not on the user's allow list.")
 
     def _on_writes(self, script: Script) -> Iterator[Decision]:
-        for path in _files(script, script.writes, rules.overwritten):
+        for path in _written(script):
             if UNKNOWN not in path:
                 yield from self._paths.on_write(real(path), by_command=True)
             elif self._policy.strict:
@@ -115,6 +118,14 @@ def _files(
 ) -> list[str]:
     named = [path for each in script.commands for word in pick(each) for path in each.located(word)]
     return [path for path in dict.fromkeys(redirected + named) if path not in _STREAMS]
+
+
+def _written(script: Script) -> list[str]:
+    return _files(script, script.writes, rules.overwritten)
+
+
+def _is_saved_dotenv(path: str) -> bool:
+    return is_dotenv(os.path.basename(path)) and os.path.isfile(path)
 
 
 def _possible_writer(script: Script) -> str | None:

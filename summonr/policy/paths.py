@@ -58,7 +58,7 @@ class PathRules:
         return (
             (path.name.lower().startswith(".env") and not os.path.isdir(path))
             or self._in_home(path)
-            or inside(path, *_credentials(Path.home()))
+            or inside(path, *credentials(Path.home()))
             or (path.name == "environ" and inside(path, Path("/proc")))
         )
 
@@ -96,5 +96,5 @@ def inside(path: Path, *folders: Path) -> bool:
 
 
 @functools.lru_cache(maxsize=1)
-def _credentials(user: Path) -> tuple[Path, ...]:
+def credentials(user: Path) -> tuple[Path, ...]:
     return resolved(_USER_CREDENTIALS, user)

@@ -16,7 +16,6 @@ _ALWAYS = frozenset(
 # What a wrapper starts is judged as a command of its own.
 _UNLESS = {
     **dict.fromkeys(["command", "nice", "timeout", "xargs", "eval"], ""),
-    "date": "-s --set",
     "env": "-S* --split-string",
     "fd": "-x -X --exec*",
     "file": "-C --compile",
@@ -69,6 +68,9 @@ def _reads_in_this_form(command: Command) -> bool:
         case "awk", _:
             plain = all(option.startswith(("-F", "-v")) for option in options)
             return plain and not re.search(rf"system|[>|@{UNKNOWN}]", " ".join(arguments))
+        case "date", words:  # A bare number sets the clock.
+            sets = any(re.fullmatch(r"\d{8,12}(?:\.\d\d)?", word) for word in words)
+            return not sets and not has_flag(arguments, "-s", "--set")
         case "uniq", files:
             return len(files) <= 1 and "-" not in arguments  # A second file is the output.
         case "sh" | "bash", _:

@@ -12,8 +12,12 @@ from summonr.errors import ToolError
 from summonr.policy import secrets
 
 MARK = "[REDACTED]"
+OVERWRITES_SECRET = (
+    f"Nothing was written: {MARK} stands for a secret that you are not shown, and "
+    "this would overwrite the real value. Edit only the text around it."
+)
 _TELLING = 3  # Fewer characters than this give nothing away.
-_NOT_SOURCE = {"node_modules", "venv", "target", "vendor", "__pycache__"}
+_NOT_SOURCE = {"node_modules", "venv", "target", "vendor", "__pycache__", ".git", ".venv"}
 
 
 class Redactor:
@@ -24,12 +28,13 @@ class Redactor:
         self._limit = config.limit
         self._known = known
         self._lock = threading.Lock()
-        self._loaded = False
+        self._loaded = self._searched = False
         self._seen: set[str] = set()
         self._forms: tuple[str, ...] = ()
         self._stamps: dict[str, tuple[int, int] | None] = {}
 
     def redact(self, text: str) -> str:
+        self._search_for_source(text)
         found = self._found_in(text)
         return re.sub("|".join(map(re.escape, found)), MARK, text) if found else text
 
@@ -59,22 +64,27 @@ class Redactor:
 
     def refresh(self) -> None:
         """Take in new keys, variables and `.env` values. Old ones stay secret."""
-        folders = 1 if self._loaded else self._limit.dotenv_folders
-        for file in {*self._stamps.copy(), *_dotenv_files(self._workspace, folders)}:
-            self._learn(self._read(file))
+        self._search(1 if self._loaded else self._limit.dotenv_folders)
         self._learn(secrets.in_environment())
         self._learn(self._known())
-        self._loaded = True
+        self._loaded, self._searched = True, False
 
     def check_write(self, new: str, old: str) -> None:
         """Refuse to turn `old` into `new` if that puts the mark where a secret was."""
         if new.count(MARK) > old.count(MARK) and any(
             new.count(form) < old.count(form) for form in self._found_in(old)
         ):
-            raise ToolError(
-                f"Nothing was written: {MARK} stands for a secret that you are not shown, and "
-                "this would overwrite the real value. Edit only the text around it."
-            )
+            raise ToolError(OVERWRITES_SECRET)
+
+    def _search(self, folders: int) -> None:
+        for file in {*self._stamps.copy(), *_dotenv_files(self._workspace, folders)}:
+            self._learn(self._read(file))
+
+    def _search_for_source(self, text: str) -> None:
+        """An unknown `A_TOKEN=value`, as `grep -r` prints, may be from a `.env` not found yet."""
+        if not self._searched and not all(map(self._found_in, secrets.assigned_in(text))):
+            self._search(self._limit.dotenv_deep_folders)
+            self._searched = True  # The walk is slow, so once is all until the next refresh.
 
     def _found_in(self, text: str) -> list[str]:
         return [form for form in self._all_forms() if form in text]
@@ -86,8 +96,17 @@ class Redactor:
 
     def _learn(self, values: Iterable[str]) -> None:
         for value in values:
-            if len(value) >= self._limit.secret_min_chars:
+            is_new = len(value) >= self._limit.secret_min_chars and value not in self._seen
+            if is_new and not self._names_project(value):
                 self.add(value)
+
+    def _names_project(self, value: str) -> bool:
+        """A local database's password is often the project's name, which paths and imports need."""
+        root = self._workspace
+        return bool(re.fullmatch(r"[\w-]+", value)) and (
+            value in (root.name, root.name.replace("-", "_"))
+            or any(os.path.isdir(root / folder / value) for folder in ("", "src"))
+        )
 
     def _spellings(self, secret: str) -> Iterator[str]:
         """The secret, as JSON writes it, and line by line, as a numbered listing shows it."""
@@ -120,8 +139,7 @@ def _dotenv_files(root: Path, max_folders: int) -> Iterator[str]:
             with os.scandir(folder) as listing:
                 for entry in listing:
                     if entry.is_dir(follow_symlinks=False):
-                        skipped = entry.name.startswith(".") or entry.name in _NOT_SOURCE
-                        if not skipped and len(folders) < max_folders:
+                        if entry.name not in _NOT_SOURCE and len(folders) < max_folders:
                             folders.append(entry.path)
                     elif secrets.is_dotenv(entry.name):
                         yield entry.path

@@ -83,6 +83,13 @@ DESTRUCTIVE = (
     Rule("eksctl kind kops minikube", "delete", _CLUSTER),
     Rule("k3d doctl", "cluster delete|kubernetes cluster delete", _CLUSTER),
     Rule("kubeadm", "reset", _CLUSTER),
+    Rule(
+        "docker podman",
+        "volume rm|volume remove|volume prune|system prune --volumes",
+        "deletes volumes with their data",
+    ),
+    Rule("crontab", "-r", "deletes every scheduled job"),
+    Rule("supabase", "db reset --linked|db reset --db-url", _DATA),
     Rule("dropdb", "", _DATA),
     Rule("mysqladmin", "drop", _DATA),
     Rule("redis-cli valkey-cli", "flushall|flushdb|FLUSHALL|FLUSHDB", _DATA),

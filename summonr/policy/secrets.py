@@ -15,6 +15,8 @@ _ASSIGNMENT = (
     r"(?m)^[ \t#]*+(?:export[ \t]++)?([\w.-]++)[ \t]*+[=:][ \t]*+"
     r"""(?:"((?:[^"\\]|\\.)*+)"|'([^']*+)'|(.*))"""
 )
+# It starts at the `=`, which is far quicker to look for than a name.
+_SHOWN_VALUE = r"""=(?<=[A-Z]=)["']?([^\s"']{8,})"""
 _URL_PASSWORD = r"://[^\s:/@]*+:([^\s/]+)@"
 _PLACEHOLDER = (
     r"(?i)password|postgres|change[-_]?(?:me|this|it)|undefined|disabled|localhost|development"
@@ -40,6 +42,13 @@ def in_dotenv(text: str) -> Iterator[str]:
             yield from in_variable(name, value)
             if _looks_random(value):
                 yield value
+
+
+def assigned_in(text: str) -> Iterator[str]:
+    """What would be secrets, if the `NAME=value` pairs in any text came from a `.env` file."""
+    for match in re.finditer(_SHOWN_VALUE, text):
+        name = re.split(r"\W", text[max(match.start() - 16, 0) : match.start()])[-1]
+        yield from in_variable(name, match[1])
 
 
 @functools.lru_cache(maxsize=1024)

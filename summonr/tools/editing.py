@@ -63,7 +63,13 @@ def replacing(site: Site, path: Path, content: str) -> Change:
     """New content for a file. `read` hides a BOM and CRLF endings, so they are carried over."""
     with opened(site, path, site.config.limit.patch_file_bytes) as file:
         before = file.read()
-    site.redactor.check_write(content, before.decode(errors="replace"))
+    text = before.decode(errors="replace")
+    site.redactor.check_write(content, text)
+    if not content.isascii() and text.encode() != before:
+        raise ToolError(
+            f"{shown(site, path)} is not UTF-8, and this would garble its non-ASCII text. "
+            "Use edit, which keeps the other bytes."
+        )
     data = content.encode()
     if b"\r" not in data and 2 * before.count(b"\r\n") > before.count(b"\n"):
         data = data.replace(b"\n", b"\r\n")

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Literal
 
 from summonr.config import Config
 from summonr.errors import WorkspaceError
+from summonr.policy.paths import credentials
 
 if TYPE_CHECKING:
     from summonr.policy import Policy
@@ -30,7 +31,6 @@ _MAC_SYSTEM = "/private/etc /private/var/db/timezone /private/var/select /Applic
 _SHARED = ("/tmp", "/var/tmp", "/run")
 # What runs outside the sandbox later, or sets its rules.
 _TRUSTED = (".git/hooks", ".git/config", ".summonr", ".mcp.json")
-_SETTINGS = (".*", ".config/*", ".docker/*")  # Where in a home the policy may bar something.
 _EXTENSIONS = ("bin", "skills", "plugins")
 
 
@@ -75,8 +75,7 @@ class Sandbox:
         _grant(rights, "write" if git.is_dir() else "read", [git.resolve()], where="write")
         _grant(rights, "read", [(root / name).resolve() for name in _TRUSTED], where="write")
         if policy.strict:
-            homes = [each for glob in _SETTINGS for each in Path.home().glob(glob)]
-            settings = [*root.glob(".env*"), *homes]
+            settings = [*root.glob(".env*"), *Path.home().glob(".env*"), *credentials(Path.home())]
             barred = [each.resolve() for each in settings if not policy.may_read(each, root)]
             _grant(rights, "none", [each for each in barred if _right(rights, each) != "none"])
 

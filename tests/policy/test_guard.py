@@ -182,3 +182,9 @@ def test_work_grows_no_faster_than_the_command(piece):
 def test_a_script_that_explodes_asks(command, workspace):
     policy = Policy().merged(Config(limits={"guard_work_bytes": 50_000}), workspace)
     assert policy.check(command).action == "ask"
+
+
+def test_setting_the_clock_is_not_read_only(project):
+    policy = Policy(read_only=True)
+    assert misjudged(policy, ["date 010100002020", "date -s tomorrow"], "deny") == {}
+    assert misjudged(policy, ["date", "date -u +%s", "date -d yesterday"], "allow") == {}

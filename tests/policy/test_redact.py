@@ -50,6 +50,32 @@ def test_a_dotenv_beyond_the_first_search_is_learnt_when_it_is_named(look, works
     assert "deep-value" not in model.requests[-1].last
 
 
+@pytest.mark.parametrize("command", ["grep -r TOKEN .", "find . -type f -exec cat {} +"])
+def test_a_deep_dotenv_leaks_through_a_command_that_does_not_name_it(command, workspace):
+    write_files(workspace, {"a/.b/c/.env": "API_TOKEN=deep-value-0004\n"})
+    with ScriptedModel([call("run_command", command=command), "Done."]) as model:
+        Agent(model.endpoint, config=Config(limits={"dotenv_folders": 1})).run("Look")
+    assert f"API_TOKEN={MARK}" in model.requests[-1].last
+
+
+def test_an_assignment_in_source_is_not_taken_for_a_secret(workspace):
+    assert redactor(workspace).redact("API_TOKEN=fixture-0001") == "API_TOKEN=fixture-0001"
+
+
+def test_a_password_that_is_the_name_of_the_project_garbles_its_paths(workspace):
+    write_files(workspace, {".env": "DB_PASSWORD=bookstore", "src/bookstore/models.py": ""})
+    assert redactor(workspace).redact("import bookstore") == "import bookstore"
+
+
+def test_a_command_cannot_put_the_mark_over_a_secret(workspace):
+    (workspace / ".env").write_text("API_TOKEN=real-value-0005\n")
+    commands = [f"cat > .env <<E\nAPI_TOKEN={MARK}\nPORT=2\nE", "echo PORT=3 >> .env"]
+    with ScriptedModel([*(call("run_command", command=c) for c in commands), "Done."]) as model:
+        Agent(model.endpoint).run("Add a port")
+    assert "stands for a secret" in model.requests[1].last
+    assert (workspace / ".env").read_text() == "API_TOKEN=real-value-0005\nPORT=3\n"
+
+
 def test_a_rewrite_cannot_put_the_mark_over_a_secret(workspace):
     (workspace / ".env").write_text("API_TOKEN=real-value-0005\nPORT=1\n")
     script = [

@@ -154,3 +154,10 @@ def test_full_disk_leaves_the_file_whole(use, workspace, linked):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert os.strerror(errno.EFBIG) in done.output
     assert Path("f").read_text() == text and not list(workspace.glob(".summonr-*"))
+
+
+def test_a_rewrite_garbles_a_file_that_is_not_utf8(use, workspace):
+    (workspace / "a").write_bytes(b"n=1\n# \xf1\n")
+    assert "\ufffd" in use("read", path="a").output
+    assert "not UTF-8" in use("write", path="a", content="n=2\n# \ufffd\n").output
+    assert (workspace / "a").read_bytes() == b"n=1\n# \xf1\n"
