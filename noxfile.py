@@ -1,5 +1,7 @@
 """`nox` runs everything that gates a change. The other sessions run only when named."""
 
+from pathlib import Path
+
 import nox
 
 nox.options.sessions = ["check"]
@@ -34,6 +36,21 @@ def interop(session):
     """Tests against real counterparts, which they install, and the long soaks."""
     install(session)
     session.run("pytest", "--timeout=1800", *(session.posargs or ["tests/interop"]))
+
+
+@nox.session
+def bench(session):
+    """Time summonr beside its peers. Needs Linux, iproute2 and micromamba."""
+    session.install(".", "uv", "matplotlib")
+    session.run(
+        "python", "-m", "compileall", "-qq", session.virtualenv.location, success_codes=[0, 1]
+    )
+    python = str(Path(session.bin, "python"))
+    session.run("bash", "tests/bench/peers.sh", env={"PYTHON": python}, external=True)
+    out = str(Path(session.cache_dir, "bench.json"))
+    measure = ["python", "tests/bench/measure.py", "--out", out, *session.posargs]
+    session.run(*measure, env={"SUMMONR_BIN_DIR": session.bin})
+    session.run("python", "tests/bench/chart.py", out, str(Path(session.cache_dir, "bench.svg")))
 
 
 @nox.session

@@ -59,9 +59,15 @@ def _pick(args: Sequence[str]) -> click.Command:
         from summonr_cli.run import summonr
 
         return summonr
-    module = importlib.import_module(f"summonr_cli.commands.{COMMANDS[args[0]][0]}")
+    group = click.Group(commands={args[0]: load(args[0])})
     settled()
-    return click.Group(commands={args[0]: getattr(module, args[0])})
+    return group
+
+
+def load(name: str) -> click.Command:
+    module = importlib.import_module(f"summonr_cli.commands.{COMMANDS[name][0]}")
+    command: click.Command = getattr(module, name)
+    return command
 
 
 def invoke(command: click.Command, args: Sequence[str], name: str) -> int:
