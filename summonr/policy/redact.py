@@ -30,6 +30,7 @@ class Redactor:
         self._lock = threading.Lock()
         self._loaded = self._searched = False
         self._seen: set[str] = set()
+        self._sought: set[str] = set()
         self._forms: tuple[str, ...] = ()
         self._stamps: dict[str, tuple[int, int] | None] = {}
 
@@ -82,9 +83,12 @@ class Redactor:
 
     def _search_for_source(self, text: str) -> None:
         """An unknown `A_TOKEN=value`, as `grep -r` prints, may be from a `.env` not found yet."""
-        if not self._searched and not all(map(self._found_in, secrets.assigned_in(text))):
+        if self._searched:  # The walk is slow, so once is all until the next refresh.
+            return
+        values = set(secrets.assigned_in(text)) - self._sought
+        if not all(map(self._found_in, values)):
             self._search(self._limit.dotenv_deep_folders)
-            self._searched = True  # The walk is slow, so once is all until the next refresh.
+            self._searched, self._sought = True, self._sought | values
 
     def _found_in(self, text: str) -> list[str]:
         return [form for form in self._all_forms() if form in text]

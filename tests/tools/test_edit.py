@@ -161,3 +161,9 @@ def test_a_rewrite_garbles_a_file_that_is_not_utf8(use, workspace):
     assert "\ufffd" in use("read", path="a").output
     assert "not UTF-8" in use("write", path="a", content="n=2\n# \ufffd\n").output
     assert (workspace / "a").read_bytes() == b"n=1\n# \xf1\n"
+
+
+def test_a_miss_on_the_mark_shows_the_same_text_again(use, workspace):
+    (workspace / ".env").write_text("A_TOKEN=real-value-0001\n")
+    output = use("edit", path=".env", old="A_TOKEN=[REDACTED]", new="B=1").output
+    assert "stands for a secret" in output
