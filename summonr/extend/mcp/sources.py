@@ -128,16 +128,24 @@ class _Reader:
 
 
 def _read_json(file: Path) -> Json:
-    import json  # Its errors name the line.
-
     text = file.read_text("utf-8-sig").strip() or "{}"
     try:
         return msgspec.json.decode(text, type=Json)
     except msgspec.ValidationError:
         raise ConfigError("It must hold a JSON object.") from None
     except msgspec.DecodeError as error:
+        raise ConfigError(f"It is not valid JSON: {_located(text) or error}.") from None
+
+
+def _located(text: str) -> ValueError | None:
+    """The standard library's complaint, which names the line."""
+    import json
+
+    try:
         json.loads(text)
-        raise ConfigError(str(error)) from None
+    except ValueError as error:
+        return error
+    return None
 
 
 def _project_servers(file: Path) -> object:
