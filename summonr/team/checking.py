@@ -12,8 +12,7 @@ from summonr.run import Run
 from summonr.team.crew import Crew, blocking
 from summonr.team.shared import is_shared, stale_lockfiles
 from summonr.team.trees import differing, in_workspace
-from summonr.work.checks import _detect as detected
-from summonr.work.checks import listed, passed, run_checks
+from summonr.work.checks import detected, listed, passed, run_checks
 from summonr.work.isolate import prepare
 from summonr.work.verify import Outcome, Verifier
 from summonr.workspace.git import split

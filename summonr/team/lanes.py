@@ -96,7 +96,7 @@ def notice_edits(crew: Crew, lane: LaneResult) -> None:
 
 async def work(crew: Crew, lane: LaneResult, tree: Worktree, brief: str) -> str:
     """Have a worker do `brief` in `tree`, and return its final words."""
-    lane.state, lane.ended = "running", 0
+    lane.state, lane.ended, crew.run.reviewed = "running", 0, False
     lane.started = lane.active = time.time()
     attended = crew.attended_worker if lane.slug != TRIAGE else None
     with crew.harness(tree.workspace) as harness:

@@ -72,11 +72,8 @@ async def _oversee(crew: Crew, task: asyncio.Future[Ending]) -> Ending:
 
 async def _wind_up(crew: Crew, task: asyncio.Future[Ending]) -> None:
     await asyncio.gather(task, return_exceptions=True)
-    run, now = crew.run, time.time()
-    run.status, run.ended = "interrupted" if run.status == "running" else run.status, now
-    for lane in run.lanes:
-        if lane.state == "running":
-            lane.state, lane.ended = "waiting", now
+    (run := crew.run).halt()
+    run.ended = time.time()
     await crew.save()
     if run.over:
         await blocking(clear_away, run, crew.trees)
@@ -104,9 +101,7 @@ class _Stages:
             if repair := run.lane(REPAIR):
                 run.repaired |= set(repair.changed)
             await crew.begin("merge")
-            if not (tip := await blocking(crew.trees.user.tip, run.target)):
-                return "not_landed", f"The branch {run.target} is gone. Make it again."
-            tree = await blocking(crew.trees.fresh, "", tip)
+            tree = await blocking(crew.trees.fresh, "", await blocking(crew.trees.tip) or run.base)
             try:
                 with crew.harness(tree.workspace) as harness:
                     async with Checker(crew, harness, tree) as checker:
@@ -160,11 +155,17 @@ class _Stages:
 
     async def _land(self, tree: Worktree) -> Ending | None:
         crew, run = self._crew, self._run
-        if await blocking(crew.trees.user.tip, run.target) != tree.base:
+        target = run.target or "HEAD"
+        if not (tip := await blocking(crew.trees.tip)):
+            return "not_landed", (
+                f"{target} has been rewritten or deleted, and landing would bring its old commits "
+                f"back. Move the work with: git rebase --onto {target} {run.base:.12} {run.branch}"
+            )
+        if tip != tree.base:
             self._rechecks -= 1
-            crew.tell(moved := f"{run.target or 'HEAD'} has moved during the check.")
+            crew.tell(moved := f"{target} has moved during the check.")
             return None if self._rechecks >= 0 else ("not_landed", moved)
-        if run.review:
+        if run.review and not run.reviewed:
             return "review", "The work is merged, and waits for you."
         await crew.begin("land")
         try:
@@ -180,7 +181,7 @@ def reopen(run: TeamResult, trees: Trees, slug: str, instructions: str) -> None:
         trees.retire(lane)
     else:
         run.lanes.append(lane := LaneResult(slug=slug, instructions="", files=EVERYTHING))
-    lane.base = run.commit or trees.user.tip(run.target)
+    lane.base = run.commit or trees.tip() or run.base
     lane.instructions, lane.state, lane.commit, lane.accepted = instructions, "waiting", "", ""
 
 

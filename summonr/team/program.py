@@ -23,7 +23,8 @@ _ATTENDED = '"$@" "$(cat "$0.brief")"; echo $? >"$0.exit"'
 # `$0` is the socket. A new server passes on this environment, where a shared one would give its
 # own. It leaves our session, so the trap ends it if this process is killed.
 _IN_TMUX = """\
-trap 'tmux -L "$0" kill-server 2>/dev/null' EXIT; trap exit TERM
+trap 'tmux -L "$0" kill-server 2>/dev/null; rm -f "${TMUX_TMPDIR:-/tmp}/tmux-$(id -u)/$0"' EXIT
+trap exit TERM
 tmux -L "$0" -f /dev/null new-session -d -s "$0" "$@" || exit
 tmux -L "$0" wait-for end 2>/dev/null & wait"""
 _GIT = """\

@@ -65,6 +65,8 @@ def _whereabouts(run: TeamResult) -> Iterator[str]:
         yield f"Landed on {target} at {run.commit or '':.12}."
     elif run.remote:
         yield f"Pushed {run.branch} to {run.remote}. {target} is untouched."
+    elif run.stage == "land" and run.status in ("interrupted", "aborted"):
+        yield f"It stopped while landing {run.commit or '':.12}, which {target} may have."
     elif run.status != "running":
         parked = f"The clean work is on the branch {run.branch}. " if run.branch else ""
         yield f"{parked}{target} is untouched."

@@ -108,6 +108,8 @@ class TeamResult(Struct, kw_only=True):
     """Branches that keep work which was never merged."""
     notes: list[str] = []
     review: bool = False
+    reviewed: bool = False
+    """The user has accepted the work, and no worker has run since."""
     local: bool = False
     attended: bool = False
     allow_test_edits: bool = False
@@ -132,11 +134,11 @@ class TeamResult(Struct, kw_only=True):
     @property
     def usage(self) -> Usage:
         """Of built-in workers. Other programs keep their own accounts."""
-        return sum((lane.usage for lane in self._workers), Usage())
+        return sum((lane.usage for lane in self.workers), Usage())
 
     @property
     def cost(self) -> float | None:
-        costs = [lane.cost for lane in self._workers if lane.cost is not None]
+        costs = [lane.cost for lane in self.workers if lane.cost is not None]
         return sum(costs) if costs else None
 
     @property
@@ -144,11 +146,19 @@ class TeamResult(Struct, kw_only=True):
         return f"summon-{self.id}"
 
     @property
-    def _workers(self) -> list[LaneResult]:
+    def workers(self) -> list[LaneResult]:
+        """The lanes, and triage."""
         return [*self.lanes, self.triage] if self.triage else self.lanes
 
     def lane(self, slug: str) -> LaneResult | None:
         return next((lane for lane in self.lanes if lane.slug == slug), None)
+
+    def halt(self) -> None:
+        """Record that nothing of the run is running any more."""
+        self.status = "interrupted" if self.status == "running" else self.status
+        for lane in self.workers:
+            if lane.state == "running":
+                lane.state, lane.ended = "waiting", lane.active
 
     def to_dict(self) -> dict[str, Any]:
         return {**to_builtins(self), "ok": self.ok, "exit_code": self.exit_code, "cost": self.cost}

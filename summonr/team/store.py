@@ -77,10 +77,7 @@ class Store:
             return run
         with contextlib.suppress(filelock.Timeout), _lock(file.parent).acquire(_GLANCE_SECS / 5):
             if (run := _read(file)).status == "running":  # It may have ended meanwhile.
-                run.status = "interrupted"
-                for lane in run.lanes:
-                    if lane.state == "running":
-                        lane.state, lane.ended = "waiting", lane.active
+                run.halt()
         return run
 
 

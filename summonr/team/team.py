@@ -233,6 +233,8 @@ class Team:
     def _crew(self, run: TeamResult, store: Store, user: Checkout, feed: Feed) -> Crew:
         if self._settings["vendor"] not in (None, run.settings["vendor"]):
             run.settings |= dict.fromkeys(["endpoint", "model", "effort"])
+        if self._settings["check"] is not None:
+            run.validated = ""
         run.settings |= {key: given for key, given in self._settings.items() if given is not None}
         servers = self.config.mcp | {SERVER: {"enabled": False}}
         # The user's policy files count even where they are not committed.
@@ -268,7 +270,7 @@ class Team:
 def _merging(id: str | None, local: bool, allow_test_edits: bool) -> _Setup:
     def setup(store: Store, _: Checkout) -> TeamResult:
         run = store.find(id, unfinished=True)
-        run.review = False
+        run.reviewed |= run.status == "review"
         run.local |= local
         run.allow_test_edits |= allow_test_edits
         return run

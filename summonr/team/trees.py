@@ -11,8 +11,7 @@ from summonr.workspace.checkpoints.snapshot import named, printable
 from summonr.workspace.git import joined, split
 from summonr.workspace.worktrees import Worktree
 from summonr.workspace.worktrees.checkout import Checkout
-from summonr.workspace.worktrees.tree import _branch_of as branch_of
-from summonr.workspace.worktrees.tree import _delete as delete_tree
+from summonr.workspace.worktrees.tree import branch_of, delete_tree
 
 
 class Trees:
@@ -29,6 +28,11 @@ class Trees:
         tree = Worktree.create(self._workspace, self._config, self.name(slug), base=base)
         tree.record.target, tree.record.target_was = self._run.target, self._run.base
         return tree
+
+    def tip(self) -> str:
+        """The commit of the user's branch; "" if that no longer holds the one that lanes began at."""
+        tip = self.user.tip(self._run.target)
+        return tip if tip and self.user.contains(tip, self._run.base) else ""
 
     def kept(self, lane: LaneResult) -> Worktree | None:
         name = self.name(lane.slug)
@@ -78,6 +82,8 @@ class Trees:
             self.keep("", old)
         if old != commit:
             self._point(run.side_branch, commit)
+        if commit != run.commit:
+            run.checks, run.validated, run.verified = [], "", False
         run.branch, run.commit = run.side_branch, commit
 
     def _point(self, branch: str, commit: str) -> None:

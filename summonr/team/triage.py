@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import time
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,10 @@ class _Answer(Struct):
 async def triage(crew: Crew) -> None:
     """Give the run its lanes: those of a sound split, or else one for everything."""
     run = crew.run
-    plan = await _ask(crew)
+    run.triage = lane = run.triage or LaneResult(slug=TRIAGE, instructions="", files=EVERYTHING)
+    lane.base = run.base
+    plan = await _ask(crew, lane)
+    lane.state, lane.ended = "clean", time.time()
     if plan and (overlap := plan.overlap(await blocking(tracked, run))):
         crew.tell(f"The parts are tangled: {overlap}.")
         plan = None
@@ -50,15 +54,14 @@ def tracked(run: TeamResult) -> Collection[str]:
     return split(git("ls-tree", "-rz", "--name-only", run.base, cwd=Path(run.workspace)))
 
 
-async def _ask(crew: Crew) -> Plan | None:
+async def _ask(crew: Crew, lane: LaneResult) -> Plan | None:
     run, limit, fault = crew.run, crew.config.limit, ""
-    run.triage = LaneResult(slug=TRIAGE, instructions="", files=EVERYTHING, base=run.base)
     prompt = briefs.TRIAGE.format(most=limit.team_lanes_max, plan=run.plan)
     tree = await blocking(crew.trees.fresh, TRIAGE, run.base)
     try:
         for _ in range(limit.triage_attempts):
             again = fault and f"\n\n# Your last answer could not be used\n\n{fault}"
-            text = await work(crew, run.triage, tree, prompt + again)
+            text = await work(crew, lane, tree, prompt + again)
             try:
                 return _read(text, run, limit.team_lanes_max)
             except ConfigError as error:

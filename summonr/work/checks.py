@@ -58,7 +58,7 @@ def project_checks(run: Run, file: CheckFile) -> tuple[str, ...]:
     """The file's checks, or else those that the kind of project implies."""
     if file.check is not None:
         return listed(file.check)
-    found = _detect(run.site.root) if run.site.config.trust else ()
+    found = detected(run.site.root) if run.site.config.trust else ()
     if found:
         names = ", ".join(f"`{command}`" for command in found)
         run.tell(f'Detected the check {names}. To use another, put check = "CMD" in {CHECK_FILE}.')
@@ -67,7 +67,7 @@ def project_checks(run: Run, file: CheckFile) -> tuple[str, ...]:
     return found
 
 
-def _detect(root: Path) -> tuple[str, ...]:
+def detected(root: Path) -> tuple[str, ...]:
     found = [command for name, command in _DETECTED.items() if (root / name).is_file()]
     try:
         script = json.loads((root / "package.json").read_bytes())["scripts"]["test"]

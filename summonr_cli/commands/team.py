@@ -1,7 +1,6 @@
 """`team` and its subcommands."""
 
 import os
-import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +13,7 @@ from summonr.team import VENDORS, Team, TeamResult
 from summonr_cli.flags import EFFORTS
 from summonr_cli.output import json_option, note, say, say_json
 from summonr_cli.settings import load_config
+from summonr_cli.signals import on_signal
 from summonr_cli.team import editors
 
 _Command = Callable[..., Any]
@@ -185,14 +185,18 @@ def _work(
 ) -> int:
     budget = Budget(usd=max_usd, tokens=max_tokens, secs=max_secs)
     made = Team(check=check or None, budget=budget, config=load_config(), on_event=_show, **workers)
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        result = action(made)
-    except KeyboardInterrupt:
-        note("Interrupted. To go on: summonr team resume")
-        raise
+    with on_signal(_interrupt) as signals:
+        try:
+            result = action(made)
+        except KeyboardInterrupt:
+            note("Interrupted. To go on: summonr team resume")
+            return 128 + signals[0]
     _report(result, as_json)
     return result.exit_code
+
+
+def _interrupt() -> None:
+    raise KeyboardInterrupt
 
 
 def _show(event: events.Event) -> None:

@@ -39,7 +39,7 @@ class Worktree:
     def __init__(self, user: Checkout, own: Path, record: Record, config: Config) -> None:
         self.record, self.config = record, config
         self.name, self.base, self.target = record.name, record.base, record.target
-        self.branch = _branch_of(record.name)
+        self.branch = branch_of(record.name)
         self.path = Path(record.path)
         self.workspace = self.path / record.subfolder
         self.user = user
@@ -171,7 +171,7 @@ class Worktree:
                 if obstacle := self.obstacle():
                     raise WorkspaceError(f"Kept the worktree {self.path}: {obstacle}.")
                 self.close()
-                _delete(self.user, self.path, self.branch)
+                delete_tree(self.user, self.path, self.branch)
         finally:
             self.close()
 
@@ -200,7 +200,7 @@ class Worktree:
         )
 
 
-def _branch_of(name: str) -> str:
+def branch_of(name: str) -> str:
     return f"summonr-{name}"  # Under `summonr/`, it would clash with a branch named `summonr`.
 
 
@@ -231,7 +231,7 @@ def _plan(user: Checkout, workspace: Path, name: str, branch: str | None, base: 
 def _check_side_branch(user: Checkout, branch: str, name: str) -> None:
     """Refuse now what git would refuse after the work has been paid for."""
     valid = branch.isprintable() and user.git("check-ref-format", "--branch", branch, ok=(0, 128))
-    if valid != branch or branch in ("", _branch_of(name)):
+    if valid != branch or branch in ("", branch_of(name)):
         raise ConfigError(f"{branch!r} cannot name a branch. Try one like fix/login.")
     fields = "--format=%(refname:lstrip=2) %(worktreepath)"
     for row in user.git("for-each-ref", fields, "refs/heads").splitlines():
@@ -246,7 +246,7 @@ def _register(
     user: Checkout, record: Record, config: Config, rollback: contextlib.ExitStack
 ) -> Path:
     """Add an empty worktree, and return its git directory."""
-    path, branch = Path(record.path), _branch_of(record.name)
+    path, branch = Path(record.path), branch_of(record.name)
     if os.path.lexists(path) or user.tip(branch):
         raise WorkspaceError(
             f"{path} or the branch {branch} exists already. See `summonr worktrees`."
@@ -255,7 +255,7 @@ def _register(
     @rollback.callback
     def take_back() -> None:
         with user.locked(config), contextlib.suppress(WorkspaceError):
-            _delete(user, path, branch)
+            delete_tree(user, path, branch)
 
     user.git(
         "worktree", "add", "-q", "--no-checkout", "--no-track", "-b", branch, str(path), record.base
@@ -264,7 +264,7 @@ def _register(
     return (path / link.removeprefix("gitdir:").strip()).resolve()
 
 
-def _delete(user: Checkout, path: Path, branch: str) -> None:
+def delete_tree(user: Checkout, path: Path, branch: str) -> None:
     try:
         user.git("worktree", "remove", "--force", str(path))  # Forced, for the sake of caches.
     finally:
