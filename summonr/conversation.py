@@ -23,7 +23,6 @@ from summonr.session import Session
 from summonr.session.records import Noted, PrefixSet
 from summonr.tools.context import Site
 from summonr.tools.tool import Tool
-from summonr.workspace.checkpoints import Checkpoints
 from summonr.workspace.shell import Shell
 
 
@@ -41,7 +40,7 @@ def open_site(
 
     redactor = Redactor(root, config, secrets)
     shell = Shell(root, config, policy, session_id=session_id, withheld=withheld, redactor=redactor)
-    return Site(root, config, policy, redactor, shell, Checkpoints(root, config, session_id))
+    return Site(root, config, policy, redactor, shell, session_id)
 
 
 class Conversation:

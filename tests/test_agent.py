@@ -333,6 +333,7 @@ before = dict(os.environ), os.getcwd(), signal.getsignal(2), signal.getsignal(15
 Agent(Endpoint(base_url=sys.argv[1], model="m")).run("Hi")
 assert before == (dict(os.environ), os.getcwd(), signal.getsignal(2), signal.getsignal(15))
 heavy = {"pydantic", "rich", "mcp", "keyring", "tomlkit", "tree_sitter", "psutil", "yaml", "click"}
+heavy |= {"summonr.workspace.checkpoints", "summonr.team", "summonr.notebook"}
 assert not heavy & set(sys.modules), heavy & set(sys.modules)
 """
     with ScriptedModel(["Hi."]) as model:

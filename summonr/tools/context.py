@@ -26,9 +26,15 @@ class Site:
     policy: Policy
     redactor: Redactor
     shell: Shell
-    checkpoints: Checkpoints
+    session_id: str
     seen: dict[Path, bytes] = field(default_factory=dict)
     """A hash of each file's contents when the model last read or wrote it."""
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        from summonr.workspace.checkpoints import Checkpoints  # A run that only reads needs none.
+
+        return Checkpoints(self.root, self.config, self.session_id)
 
 
 @dataclass(slots=True)
