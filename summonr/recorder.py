@@ -1,14 +1,19 @@
 """Checkpoints one turn, from its first call that may write."""
 
+from __future__ import annotations
+
 import contextlib
 import time
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from summonr.run import Run
 from summonr.runtime import in_thread, to_the_end
 from summonr.session.records import Checkpointed
-from summonr.workspace.checkpoints import Recording
+
+if TYPE_CHECKING:
+    from summonr.workspace.checkpoints import Recording
 
 
 class Recorder:
@@ -20,6 +25,8 @@ class Recorder:
     @contextlib.asynccontextmanager
     async def writing(self, paths: Sequence[Path]) -> AsyncIterator[None]:
         """Surrounds a call that may write. What changes outside these times is the user's."""
+        if self._recording and not self._job_since:
+            self._recording.spare_edits()
         if self._recording is None or paths:
             await to_the_end(in_thread(self._save, paths))
         self._run.verified = False

@@ -211,3 +211,14 @@ def test_commands_need_no_endpoint(repo):
     assert summonr("undo").stdout == 'Undid "Go"\n  Restored b.txt\n'
     assert sorted(os.listdir(repo)) == [".git", "README.md", "a.txt"]
     assert '"restored":["b.txt"]' in summonr("redo", "--session", session.id, "--json").stdout
+
+
+@pytest.mark.parametrize(
+    "again", [call("edit", path="a", old="agent", new="again"), sh("echo again >> a")]
+)
+def test_a_users_edit_between_two_of_the_turns_is_not_lost(repo, again):
+    edit = user(lambda: write_files(repo, {"a": "agent\nmine\n"}))
+    result = turn(write("a", "agent\n"), edit, again)
+    assert result.changed == ["a"]
+    assert undo(result.session).left == {"a": "you changed it while the turn ran"}
+    assert "mine" in (repo / "a").read_text()

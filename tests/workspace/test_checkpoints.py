@@ -4,6 +4,7 @@ import stat
 import subprocess
 import sys
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -366,3 +367,52 @@ def test_workspace_diff_shows_new_files_and_leaves_git_alone(repo):
     assert contents(repo, skip=None) == before
     with pytest.raises(WorkspaceError, match="--turn session"):
         workspace_diff(Path.home())
+
+
+@pytest.mark.parametrize("source", ["data/raw", "../elsewhere"])
+def test_undo_keeps_the_only_copy_of_a_file_that_was_moved_in(workspace, source):
+    write_files(workspace, {".gitignore": "data\n", source: "only copy"})
+    turns = Turns(workspace)
+    turns.run(f"mv {source} moved")
+    assert list(turns.undo().left) == ["moved"]
+    assert (workspace / "moved").read_text() == "only copy"
+
+
+def test_unpacked_and_linked_files_go_though_their_times_are_old(workspace):
+    write_files(workspace, {"a": "1", "../packed/b": "2"})
+    command = "ln a linked; cp -p a copied; tar c -C ../packed b | tar x"
+    assert Turns(workspace).round_trip(command) == ("b", "copied", "linked")
+
+
+def test_large_files_are_not_all_held_in_memory(workspace):
+    size, names = 4 << 20, "abcdefghijkl"
+    write_files(workspace, {name: name * size for name in names})
+    turns = Turns(workspace)
+    tracemalloc.start()
+    try:
+        turns.run("rm ?", keep=names)
+        assert tracemalloc.get_traced_memory()[1] < size
+        assert len(turns.undo().restored) == len(names)
+        assert tracemalloc.get_traced_memory()[1] < size * len(names)
+    finally:
+        tracemalloc.stop()
+    assert (workspace / "l").read_text() == "l" * size
+
+
+def test_folders_that_are_not_listed_again_hide_no_change(workspace):
+    files = {"a/b/c/f": "1", "a/g": "2", "[x]*/y/f": "3", "z/y/f": "4", "z/y/out/keep": "5"}
+    write_files(workspace, files | {".gitignore": "out\n"})
+    turns = Turns(workspace, checkpoint_listed_folders=0)
+    for command, changed in [
+        ("echo 1 > a/b/c/new", ["a/b/c/new"]),
+        ("echo 1 > '[x]*/y/new'", ["[x]*/y/new"]),
+        ("rm a/g a/b/c/*; mkdir a/b/c/empty", ["a/b/c/f", "a/b/c/new", "a/g"]),
+        ("echo 1 > a/h", ["a/h"]),
+        ("echo 1 > a/b/c/empty/f", ["a/b/c/empty/f"]),
+        (": > .gitignore", [".gitignore"]),
+        ("echo 6 > z/y/out/keep", ["z/y/out/keep"]),
+        ("mv z w; ln -s w z", ["w/y/f", "w/y/out/keep", "z", "z/y/f", "z/y/out/keep"]),
+    ]:
+        time.sleep(0.03)  # Only a folder whose time has settled is passed over.
+        turns.run("true")
+        assert list(turns.run(command).paths) == changed

@@ -6,11 +6,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from summonr.workspace.checkpoints.disk import changed_at, status_of
-
-# A file's time comes from a clock that lags by up to a tick, or is cut to one or two seconds.
-_TICK_SECS = 0.02
-_COARSE_SECS = 2
+from summonr.workspace.checkpoints.disk import changed_at, slack, status_of
 
 
 class Window(NamedTuple):
@@ -39,7 +35,7 @@ class Authorship:
         # any command that began before then may have done it.
         folders = filter(None, map(status_of, set(path.parents) - self.above))
         latest = math.inf if status else max(map(changed_at, folders), default=math.inf)
-        return any(window.start - _slack(latest) <= latest for window in self.commands)
+        return any(window.start - slack(latest) <= latest for window in self.commands)
 
     def by_user(self, when: float, *, declared: bool) -> bool:
         """Whether a change at `when` came during the turn, while nothing of its was writing."""
@@ -54,8 +50,4 @@ def autosaved(path: str) -> bool:
 
 
 def _during(when: float, windows: list[Window]) -> bool:
-    return any(window.start - _slack(when) <= when <= window.end for window in windows)
-
-
-def _slack(when: float) -> float:
-    return _COARSE_SECS if when.is_integer() else _TICK_SECS
+    return any(window.start - slack(when) <= when <= window.end for window in windows)

@@ -3,12 +3,16 @@
 import contextlib
 import os
 import stat
+import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 LINK_MODE = stat.S_IFLNK | 0o777
+_TICK_SECS = 0.02
+_COARSE_SECS = 2
+_AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _STATX_BTIME = -100, 0x100, 0x800
 
 
 class File(NamedTuple):
@@ -84,6 +88,24 @@ def changed_at(status: os.stat_result) -> float:
     return status.st_mtime if sys.platform == "win32" else status.st_ctime
 
 
+def slack(when: float) -> float:
+    """A file's time comes from a clock that lags by up to a tick, or is cut to whole seconds."""
+    return _COARSE_SECS if when.is_integer() else _TICK_SECS
+
+
+def born_at(path: Path) -> float:
+    """When a file was made, which a move does not change; 0 where the system does not say."""
+    if sys.platform != "linux":
+        return getattr(status_of(path), "st_birthtime", 0)
+    import ctypes
+
+    found = ctypes.create_string_buffer(256)
+    if statx := getattr(ctypes.CDLL(None), "statx", None):  # `os.stat` leaves this time out.
+        statx(_AT_FDCWD, os.fsencode(path), _AT_SYMLINK_NOFOLLOW, _STATX_BTIME, found)
+    secs, nanosecs = struct.unpack_from("qI", found, 80)
+    return float(secs + nanosecs / 1e9)
+
+
 def fingerprint(status: os.stat_result) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_mode}"
 
@@ -92,6 +114,11 @@ def parents(path: str) -> Iterator[str]:
     """The folders above a stored path, nearest first, without the workspace itself."""
     while path := path.rpartition("/")[0]:
         yield path
+
+
+def holding(paths: Iterable[str]) -> set[str]:
+    """Every folder above any of those paths."""
+    return {folder for path in paths for folder in parents(path)}
 
 
 def behind_link(root: Path, path: str) -> bool:

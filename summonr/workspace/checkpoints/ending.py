@@ -5,9 +5,9 @@ import os
 import stat
 from pathlib import Path
 
+from summonr.errors import WorkspaceError
 from summonr.workspace.checkpoints import branches, disk
 from summonr.workspace.checkpoints.authorship import Authorship, autosaved
-from summonr.workspace.checkpoints.disk import File
 from summonr.workspace.checkpoints.records import Change, Snapshot, Turn, Version
 from summonr.workspace.checkpoints.repository import Repository, ignored, is_cache
 from summonr.workspace.checkpoints.snapshot import FOLDER_MODE
@@ -98,28 +98,29 @@ class Ending:
                 del self.found[path]
 
     def _spare_moved(self, before: Snapshot, after: Snapshot) -> None:
-        """When something unsaved has vanished, an old file in a new place may be its only copy."""
+        """An old file that came from somewhere unsaved may be the only copy, so it must stay."""
         vanished = [
             path
             for path in (before.skipped - after.skipped) | before.unsaved.keys()
             if not is_cache(path) and not os.path.lexists(self.root / path)
         ]
-        if not vanished:
-            return
         for folder in before.skipped.intersection(vanished):
             self.turn.left[f"{folder}/"] = "the folder was ignored, so it was not saved"
         saved = {change.before.blob for change in self.found.values() if change.before}
+        began, source = self.turn.began, min(vanished, default="a place that was not saved")
         for path, change in self.turn.changes.items():
+            if change.before or not change.after or change.after.blob in saved:
+                continue
             status = disk.status_of(self.root / path)
-            old = status and status.st_mtime < self.turn.began
-            if old and not change.before and change.after and change.after.blob not in saved:
-                self.turn.left[path] = f"it may have been moved from {min(vanished)}"
+            # An unpacked or copied file can have an old time too, but it was born in the turn.
+            old = status and status.st_mtime < began and status.st_nlink == 1
+            if old and (vanished or disk.born_at(self.root / path) < began):
+                self.turn.left[path] = f"it may have been moved from {source}"
 
     def _compare_folders(
         self, before: Snapshot, after: Snapshot, new: set[str], old: set[str]
     ) -> None:
-        holding = {folder for path in self.turn.kept for folder in disk.parents(path)}
-        holding.update(folder for path in self.turn.changes for folder in disk.parents(path))
+        holding = disk.holding([*self.turn.kept, *self.turn.changes])
         new = new | after.folders | {folder for folder in after.skipped if not is_cache(folder)}
         for folder in new - old - before.folders - before.skipped:
             unseen = not before.skipped.isdisjoint(disk.parents(folder))
@@ -147,7 +148,7 @@ class Ending:
                 return
         try:
             after = version_now(self.root, path, self.store)
-        except OSError:
+        except (OSError, WorkspaceError):
             self.turn.left[path] = UNSAVED
             return
         if before != after:
@@ -175,8 +176,8 @@ def version_now(root: Path, path: str, store: Store) -> Version | None:
         return None
     if status.st_size > store.config.limit.checkpoint_file_bytes:
         raise OSError(errno.EFBIG, "it is over limits.checkpoint_file_bytes")
-    file = File.read(root / path)
-    return Version(store.pin(store.put(file.data)), file.mode) if file else None
+    mode = disk.LINK_MODE if stat.S_ISLNK(status.st_mode) else status.st_mode
+    return Version(store.pin(store.put_file(root / path, status)), mode)
 
 
 def _version(snapshot: Snapshot, path: str, git_mode: str, blob: str) -> Version | None:

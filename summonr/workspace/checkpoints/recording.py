@@ -63,6 +63,19 @@ class Recording:
             self._turn.left[key] = UNSAVED
             self._progress(f"Undo cannot restore {printable(key)}: {_cause(error)}")
 
+    def spare_edits(self) -> None:
+        """Before a write: find the user's edits to kept files, which that write would hide.
+
+        No job may have run since the last call of `writing`.
+        """
+        turn, since = self._turn, self._windows[-1].end
+        for key in turn.kept.keys() - turn.left.keys():
+            status = disk.file_status(os.path.join(turn.root, key))
+            if status and disk.changed_at(status) > since:
+                turn.left[key] = "you changed it while the turn ran"
+                with contextlib.suppress(OSError):
+                    records.save(self._file, turn)
+
     def writing(self, start: float, end: float, *, declared: bool = False) -> None:
         """Note that a tool or job ran then. `declared`: it wrote only what `keep` was given."""
         self._windows.append(Window(start, end, declared))

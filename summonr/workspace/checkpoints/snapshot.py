@@ -19,7 +19,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from summonr.errors import WorkspaceError
-from summonr.workspace.checkpoints import disk, records
+from summonr.workspace.checkpoints import disk, quiet, records
 from summonr.workspace.checkpoints.records import Snapshot
 from summonr.workspace.checkpoints.repository import Repository, ignored
 from summonr.workspace.checkpoints.store import Store, object_id
@@ -43,6 +43,10 @@ class State(Struct):
     """Fingerprints of files so new that git could miss their next change."""
     user_index: str = ""
     """The fingerprint of the user's index when `snapshot.tracked` was read from it."""
+    marks: dict[str, str] = {}
+    """Each folder in the index, with its mark from just before `others` was listed."""
+    others: list[str] = []
+    """The paths that were not in the index."""
 
 
 def take(root: Path, repository: Repository | None, store: Store, progress: Progress) -> Snapshot:
@@ -75,7 +79,7 @@ class _Scan:
     def take(self) -> Snapshot:
         with ThreadPoolExecutor(1) as pool:
             differing = pool.submit(self._git, "diff-files", "--name-status", "-z")
-            others = split(self._git("ls-files", "-z", "--others", "--directory"))
+            others = self._others()
             self._ask_repository()
             new = self._new_files(others)
             fields = split(differing.result())
@@ -94,6 +98,23 @@ class _Scan:
 
     def _git(self, *args: str, **options: Any) -> str:
         return self.store.text(*args, root=self.root, index=self.state.index, **options)
+
+    def _others(self) -> list[str]:
+        """The paths that are not in the index. A folder with no saved file ends in a slash."""
+        old, state = self.old, self.state
+        state.marks = quiet.marks(self.root, old.marks, self.began)
+        large = len(old.marks) > self.limit.checkpoint_listed_folders
+        same = quiet.unchanged(old.marks, state.marks) if large else set()
+        listed = self._git("ls-files", "-z", "--others", "--directory", *map(quiet.exclusion, same))
+        known = [path for path in old.others if not same.isdisjoint(disk.parents(path))]
+        state.others = sorted(split(listed) + known)
+        if left := {path[:-1] for path in state.others if path[-1] == "/"} & state.marks.keys():
+            state.marks = {  # These folders have no entry in the index any more.
+                folder: mark
+                for folder, mark in state.marks.items()
+                if left.isdisjoint(disk.parents(f"{folder}/"))
+            }
+        return state.others
 
     def _last_state(self) -> State:
         """The session's own, or else another's of this folder, which spares a full first pass."""
@@ -195,7 +216,7 @@ class _Scan:
         gone = differing.keys() - files.keys()
         # git does not list a folder that has taken the place of a file.
         folders = [f"{path}/" for path in gone if disk.is_folder(self.root, path)]
-        emptied = {folder for path in gone for folder in disk.parents(path)}
+        emptied = disk.holding(gone)
         self.snapshot.folders |= {path for path in emptied if disk.is_folder(self.root, path)}
         self.state.recent = self._fingerprints(recent)
         return files | self._new_files(folders), gone | missed.keys()
@@ -235,6 +256,11 @@ class _Scan:
         for path, mode in modes.items():
             self._set_mode(path, mode, self.snapshot.usual_mode)
         self.state.recent |= self._fingerprints(files)
+        # These folders' entries in the index change, so git must list them next time.
+        for folder in disk.holding(stale):
+            if self.state.marks.pop(folder, ""):
+                self.state.marks[folder] = quiet.UNSURE
+        self.state.marks |= dict.fromkeys(disk.holding(files), quiet.UNSURE)
 
     def _set_mode(self, path: str, mode: int, usual: int) -> None:
         if mode == usual:

@@ -7,6 +7,7 @@ sessions/SESSION/         its index and its turns' records
 
 import contextlib
 import hashlib
+import itertools
 import os
 import shutil
 import stat
@@ -38,7 +39,10 @@ _NO_USER_CONFIG = {
     "GIT_CONFIG_COUNT": "0",
     "GIT_CONFIG_PARAMETERS": "",
 }
-_OBJECTS_A_READ = 256  # Bounds memory when a turn changed a great many files.
+# git frees a compressor after each file. Giving that memory back each time triples the work.
+_KEEP_HEAP = {"MALLOC_TOP_PAD_": str(1 << 22)}
+_IN_MEMORY_BYTES = 1 << 20
+_BATCH_BYTES = 1 << 23
 
 
 def object_id(data: bytes, kind: str = "blob") -> str:
@@ -80,15 +84,14 @@ class Store:
     ) -> bytes:
         """Run git on the store, with `root` as its work tree."""
         env = {"GIT_DIR": str(self.path), "GIT_INDEX_FILE": str(self.folder / index)}
+        env |= _NO_USER_CONFIG | _KEEP_HEAP
         env |= (
             {"GIT_WORK_TREE": str(root)}
             if root
             else {"GIT_ALTERNATE_OBJECT_DIRECTORIES": self._also}
         )
         timeout = self.config.limit.checkpoint_git_secs
-        return git_bytes(
-            *args, cwd=root or self.path, env=env | _NO_USER_CONFIG, timeout=timeout, **options
-        )
+        return git_bytes(*args, cwd=root or self.path, env=env, timeout=timeout, **options)
 
     def text(self, *args: str, **options: Any) -> str:
         return os.fsdecode(self.run(*args, **options)).removesuffix("\n")
@@ -100,6 +103,14 @@ class Store:
             path.parent.mkdir(exist_ok=True)
             place(path, zlib.compress(_framed(data, kind), 1), drafts=self.path)
         return name
+
+    def put_file(self, path: Path, status: os.stat_result) -> str:
+        if stat.S_ISLNK(status.st_mode):
+            return self.put(os.fsencode(os.readlink(path)))
+        if status.st_size <= _IN_MEMORY_BYTES:
+            return self.put(path.read_bytes())
+        streaming = ("-c", "core.bigFileThreshold=1")
+        return self.text(*streaming, "hash-object", "-w", "--no-filters", str(path))
 
     def put_tree(self, files: Mapping[str, Version]) -> str:
         folders: dict[str, dict[str, Version]] = {}
@@ -125,20 +136,25 @@ class Store:
         return name
 
     def read(self, blobs: Sequence[str]) -> Iterator[bytes]:
-        for start in range(0, len(blobs), _OBJECTS_A_READ):
-            wanted = blobs[start : start + _OBJECTS_A_READ]
-            output = self.run("cat-file", "--batch", stdin="\n".join([*wanted, ""]).encode())
-            end = -1
+        for wanted in self._batches(blobs):
+            output, end = self.run("cat-file", "--batch", stdin=_lines(wanted)), -1
             for name in wanted:
                 body = output.index(b"\n", end + 1) + 1
-                size = output[end + 1 : body].split()[-1]
-                end = body + int(size) if size.isdigit() else body
+                end = body + _size(output[end + 1 : body])
                 if object_id(data := output[body:end]) != name:
                     raise WorkspaceError(
                         f"The checkpoint store {self.path} has lost {name}, so the turn that "
                         "needs it cannot be restored. Remove that folder to start afresh."
                     )
                 yield data
+
+    def _batches(self, blobs: Sequence[str]) -> Iterator[list[str]]:
+        """Groups small enough to hold in memory, however much a turn changed."""
+        rows = self.run("cat-file", "--batch-check", stdin=_lines(blobs)) if blobs else b""
+        ends = itertools.accumulate(map(_size, rows.splitlines()))
+        sized = zip(blobs, ends, strict=True)
+        for _, batch in itertools.groupby(sized, lambda pair: pair[1] // _BATCH_BYTES):
+            yield [name for name, _ in batch]
 
     def discard(self) -> None:
         """Drop the session, and the objects that no other one needs."""
@@ -154,6 +170,16 @@ class Store:
                 self.run("prune")
             else:
                 shutil.rmtree(self.path)
+
+
+def _lines(names: Iterable[str]) -> bytes:
+    return "".join(f"{name}\n" for name in names).encode()
+
+
+def _size(header: bytes) -> int:
+    """From a line of `cat-file`, which for a lost object ends in a word."""
+    last = header.split()[-1]
+    return int(last) if last.isdigit() else 0
 
 
 def _git_mode(mode: int) -> int:
