@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import signal
 import time
 from collections import deque
 from collections.abc import Coroutine, Iterator, Sequence
@@ -16,9 +15,10 @@ from summonr_cli.interface.completion import Completer
 from summonr_cli.interface.composer import Composer
 from summonr_cli.interface.dialogs import Picker
 from summonr_cli.interface.screen import open_screen
-from summonr_cli.interface.seat import Seat
+from summonr_cli.interface.seat import NOT_SET_UP, Seat
 from summonr_cli.interface.text import ACCENT, DIM, WARN, Line
 from summonr_cli.interface.transcript import Transcript
+from summonr_cli.signals import on_signal
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
@@ -56,17 +56,19 @@ class Interface:
         self._busy: tuple[str, float] | None = None
         self._branch = ""
         self._is_leaving = False
-        self.composer.buffer.on_text_insert += lambda _: setattr(self, "_is_leaving", False)
+        self.composer.buffer.on_text_changed += self._stay
 
     async def main(self, prompt: str) -> int:
         loop = asyncio.get_running_loop()
-        for number in (getattr(signal, name, None) for name in ("SIGTERM", "SIGHUP")):
-            with contextlib.suppress(NotImplementedError, TypeError):
-                loop.add_signal_handler(number, self.leave, 128 + number)  # type: ignore[arg-type,operator]
-        code = 0
+
+        def leave() -> None:
+            loop.call_soon_threadsafe(self.leave)
+
         # A terminal that has gone away gives either error.
-        with contextlib.suppress(EOFError, OSError):
-            code = await self.screen.app.run_async(lambda: self._start(prompt), False)
+        with on_signal(leave) as signals, contextlib.suppress(EOFError, OSError):
+            await self.screen.app.run_async(
+                lambda: self._start(prompt), set_exception_handler=False
+            )
         self._waiting.clear()
         for task in self._tasks:
             task.cancel()
@@ -77,11 +79,11 @@ class Interface:
         with contextlib.suppress(OSError):
             self.screen.flush()
         sweep(self.seat.config, keep=agent.session if agent else None)
-        return code
+        return 128 + signals[0] if signals else 0
 
-    def leave(self, code: int = 0) -> None:
+    def leave(self) -> None:
         if not self.screen.app.is_done and self.screen.app.is_running:
-            self.screen.app.exit(result=code)
+            self.screen.app.exit()
 
     def greet(self) -> None:
         """The header, and the end of the conversation so far."""
@@ -90,7 +92,7 @@ class Interface:
             status.header(seat.current, seat.workspace, with_rule=not seat.is_switched)
         )
         if not seat.current:
-            self.screen.say("No endpoint is set up yet. Use /login to add one.", WARN)
+            self.screen.say(NOT_SET_UP, WARN)
         elif seat.current.session.turns:
             self.transcript.recall(seat.current.session)
 
@@ -131,7 +133,7 @@ class Interface:
                     del self._steering[:1]
                 self.transcript.show(event)
 
-            agent.on_event, agent.approve, agent.answer = show, self._approve, self._answer
+            agent.on_event, agent.approve, agent.answer = show, self.approve, self._answer
             self._running, is_done = agent, False
             try:
                 run = agent.arun(task, attachments=attachments) if task else agent.acompact()
@@ -177,7 +179,7 @@ class Interface:
         self.transcript.prompt(self.seat.current.redact(draft) if self.seat.current else draft)
         text = self.composer.unfold(draft)
         try:
-            if text.startswith("!"):
+            if text.startswith("!") and text[1:].strip():
                 self.transcript.whole_output = True
                 await self.run(ShellCommand(text[1:].strip()))
             elif not await commands.perform(self, text):
@@ -214,6 +216,9 @@ class Interface:
         else:
             self._is_leaving = True
 
+    def _stay(self, _: object) -> None:
+        self._is_leaving = False
+
     def _cycle_effort(self, step: int) -> None:
         try:
             if not self.seat.cycle_effort(step):
@@ -229,7 +234,7 @@ class Interface:
 
     # What a run asks
 
-    async def _approve(self, approval: Approval) -> bool:
+    async def approve(self, approval: Approval) -> bool:
         await self._get_attention()
         return await questions.approve(self.screen, approval)
 

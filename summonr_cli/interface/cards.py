@@ -1,5 +1,7 @@
 """How a tool call, a check, a diff and a ledger look."""
 
+from typing import NamedTuple
+
 from summonr import Check, events
 from summonr.config import Limits
 from summonr_cli.interface.text import (
@@ -15,11 +17,41 @@ from summonr_cli.interface.text import (
     clip,
     count,
     lines,
+    width_of,
+    wrap,
 )
 from summonr_cli.progress import subject
 
+BAR = "  │ "
 _LEDGER = {"[x]": DIM, "[/]": f"{ACCENT} {BOLD}", "[!]": BAD, "[ ]": ""}
 _FILE_HEADS = ("diff ", "index ", "--- ", "+++ ", "new file", "deleted file")
+_ROWS_A_LINE = 3  # A line of minified code would fill the screen.
+
+
+class Card(NamedTuple):
+    head: Line
+    body: list[Line]
+    most: int
+    """How many lines of the body are shown until it is unfolded."""
+    keeps_end: bool = False
+
+    def is_cut(self, width: int) -> bool:
+        is_long = len(self.body) > (self.most and self.most + 1)
+        return is_long or any(width_of(line) > width * _ROWS_A_LINE for line in self.body)
+
+    def folded(self, width: int) -> list[Line]:
+        head, body, hidden = self.head, self.body, len(self.body) - self.most
+        more = [(DIM, f"… {count(hidden, 'more line')} (ctrl+o shows them)")]
+        if body and not self.most:
+            head, body = [*head, (DIM, " (ctrl+o shows it)")], []
+        elif hidden > 1:
+            body = [more, *body[hidden:]] if self.keeps_end else [*body[: self.most], more]
+        cut = [clip(line, width * _ROWS_A_LINE) for line in (head, *body)]
+        return Card(cut[0], cut[1:], 0).whole(width)
+
+    def whole(self, width: int) -> list[Line]:
+        body = (row for line in self.body for row in wrap(line, width, [(DIM, BAR)], BAR))
+        return [*wrap(self.head, width), *body]
 
 
 def title(call: events.ToolStarted) -> Line:
@@ -33,29 +65,28 @@ def mark(ok: bool) -> tuple[str, str]:
     return (GOOD, "✓ ") if ok else (BAD, "✗ ")
 
 
-def tool(
-    call: events.ToolStarted, end: events.ToolFinished, width: int, limit: Limits, whole: bool
-) -> list[Line]:
+def tool(call: events.ToolStarted, end: events.ToolFinished, limit: Limits) -> Card:
     head, body = [mark(end.ok), *title(call)], lines(end.output, DIM if end.ok else "")
     if end.diff:
         body = diff(end.diff, names=call.tool not in ("edit", "write"))
         added, removed = (sum(row[0][0] == kind for row in body) for kind in (ADDED, REMOVED))
         head += [(GOOD, f"  +{added}"), (BAD, f" -{removed}")]
-        body = _shorten(body, limit.card_diff_lines, tail=False)
-    elif end.ok and call.tool in ("read", "search", "skill"):
+        return Card(head, body, limit.card_diff_lines)
+    if end.ok and call.tool in ("read", "search", "skill"):
         size = count(len(end.images), "image") if end.images else count(len(body), "line")
-        head, body = [*head, (DIM, f"  {size}")], []
-    elif not whole:
-        body = _shorten(body, limit.card_lines, tail=call.tool == "run_command")
-    return _card(head, body, width, cut=end.ok and not (whole or end.diff))
+        return Card([*head, (DIM, f"  {size}")], [], 0)
+    return Card(head, body, limit.card_lines, keeps_end=call.tool == "run_command")
 
 
-def check(done: Check, width: int, limit: Limits) -> list[Line]:
-    outcome = "passed" if done.ok else f"exit {done.status}"
-    head = [mark(done.ok), (BOLD, "check "), ("", done.command)]
-    head = [*clip(head, width - 22), (DIM, f"  {outcome} in {done.secs:.1f} s")]
+def check(done: Check, limit: Limits) -> Card:
+    outcome = f"  {'passed' if done.ok else f'exit {done.status}'} in {done.secs:.1f} s"
+    head = [mark(done.ok), (BOLD, "check "), ("", done.command), (DIM, outcome)]
     body = [] if done.ok or not done.output.strip() else lines(done.output, DIM)
-    return _card(head, _shorten(body, limit.live_lines, tail=True), width, cut=True)
+    return Card(head, body, limit.live_lines, keeps_end=True)
+
+
+def thought(text: str, secs: float) -> Card:
+    return Card([(DIM, f"∴ Thought for {max(secs, 1):.0f} s")], lines(text, DIM), 0)
 
 
 def diff(text: str, *, names: bool = True) -> list[Line]:
@@ -82,16 +113,3 @@ def _path(old: str, new: str) -> str:
 
 def ledger(text: str) -> list[Line]:
     return [[(_LEDGER.get(line.lstrip()[:3], BOLD), line)] for line in text.split("\n")]
-
-
-def _shorten(rows: list[Line], most: int, *, tail: bool) -> list[Line]:
-    if len(rows) <= most + 1:
-        return rows
-    more = [(DIM, f"… {count(len(rows) - most, 'more line')} (ctrl+o shows them)")]
-    return [more, *rows[len(rows) - most :]] if tail else [*rows[:most], more]
-
-
-def _card(head: Line, body: list[Line], width: int, *, cut: bool) -> list[Line]:
-    rows = [[(DIM, "  │ "), *row] for row in body]
-    # A line of minified code would fill the screen.
-    return [clip(head, width), *(clip(row, width if cut else width * 4) for row in rows)]

@@ -20,17 +20,20 @@ class Keyboard:
 
     def read_keys(self) -> list[KeyPress]:
         keys: list[KeyPress] = []
+        pasted: list[str] = []
         while more := self._read():
             keys += more
-        if len(keys) < 2 or not all(_is_text(key) for key in keys):
-            return keys
-        text = "".join(key.data for key in keys)
-        goes_on = time.monotonic() - self._burst_at < self._limit.burst_secs
+            if all(map(_is_text, keys)):
+                text = "".join(key.data for key in keys)
+                if pasted or self._is_paste(text):
+                    pasted.append(text)
+                    keys, self._burst_at = [], time.monotonic()
+        return [KeyPress(Keys.BracketedPaste, "".join(pasted)), *keys] if pasted else keys
+
+    def _is_paste(self, text: str) -> bool:
+        goes_on = len(text) > 1 and time.monotonic() - self._burst_at < self._limit.burst_secs
         has_break = any(mark in text.rstrip("\r\n") for mark in "\r\n")
-        if not (goes_on or has_break or len(text) > self._limit.paste_chars):
-            return keys
-        self._burst_at = time.monotonic()
-        return [KeyPress(Keys.BracketedPaste, text)]
+        return goes_on or has_break or len(text) > self._limit.paste_chars
 
 
 def _is_text(press: KeyPress) -> bool:

@@ -113,7 +113,9 @@ def _inline(text: str, base: str) -> Line:
     line: Line = []
     styles, link = [base], ""
     for token in parser().parseInline(text)[0].children or ():
-        if token.nesting > 0:
+        if token.markup == "__":  # Far more often `__init__.py` than bold text.
+            line.append((" ".join(styles), token.markup))
+        elif token.nesting > 0:
             styles.append(_MARKS.get(token.type.removesuffix("_open"), ""))
             link = str(token.attrs.get("href", link))
         elif token.nesting < 0:

@@ -14,21 +14,27 @@ _SKIP = "(leave empty)"
 
 
 async def approve(screen: Screen, approval: Approval) -> bool:
-    """The call is printed whole, with anything invisible spelled out."""
     command = approval.arguments.get("command") if approval.tool == "run_command" else None
     text = command or f"{approval.tool} {json.dumps(approval.arguments, ensure_ascii=False)}"
     screen.say(approval.reason, WARN)
-    visible = "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
-    screen.print([[(BOLD, f"  {line}")] for line in visible.split("\n")])
+    _spell_out(screen, text)
+    screen.gap()
     return await screen.ask(Buttons("Run this?", {"y": "allow", "n": "deny"})) == "allow"
 
 
 async def answer(screen: Screen, question: Question, rows: int) -> Any:
-    title = f"{question.source} asks: {question.message}"
     if question.kind == "password":
-        return await screen.ask(Field(title, secret=True))
-    screen.say(title, WARN)
+        screen.gap()
+        _spell_out(screen, question.message)
+        return await screen.ask(Field(f"{question.source} asks for your password", secret=True))
+    screen.say(f"{question.source} asks: {question.message}", WARN)
     return await _form(screen, question.source, question.schema or {}, rows)
+
+
+def _spell_out(screen: Screen, text: str) -> None:
+    """Print what the user is to agree to: all of it, with anything invisible made visible."""
+    visible = "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+    screen.print([[(BOLD, f"  {line}")] for line in visible.split("\n")])
 
 
 async def _form(screen: Screen, source: str, schema: Schema, rows: int) -> object:

@@ -59,7 +59,7 @@ class Screen:
             ConditionalContainer(self._dialog_window, asking),
             ConditionalContainer(HSplit([composer.window, self._pane(below)]), ~asking),
         ]
-        self.app: Application[int] = Application(
+        self.app: Application[None] = Application(
             Layout(HSplit(parts, align=VerticalAlign.TOP, window_too_small=Window())),
             style=DynamicStyle(lambda: self.style),
             include_default_pygments_style=False,

@@ -5,8 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from summonr import Agent, AuthError, Config, Session, Workflow
+from summonr import Agent, AuthError, Config, Endpoint, Session, Workflow
 from summonr.endpoint import Effort, effort_levels, remember, remember_effort
+from summonr.endpoint.auth import key_source
+
+NOT_SET_UP = "No endpoint is set up yet. Use /login to add one."
 
 
 class Seat:
@@ -26,11 +29,13 @@ class Seat:
         except AuthError:
             if required:
                 raise
+        if required:
+            self._require_key(self.agent.endpoint, "`summonr login {}`")
 
     @property
     def agent(self) -> Agent:
         if not self.current:
-            raise AuthError("No endpoint is set up yet. Use /login to add one.")
+            raise AuthError(NOT_SET_UP)
         return self.current
 
     @property
@@ -42,6 +47,7 @@ class Seat:
 
     def switch(self, name: str, model: str | None) -> None:
         """Go on with the same session on another endpoint or model, and start there next time."""
+        self._require_key(Endpoint.named(name, self.config), "/login {}")
         if self._knows_endpoints():
             self.agent.configure(endpoint=name, model=model)  # Its jobs and servers keep running.
         else:
@@ -85,6 +91,10 @@ class Seat:
     def close(self) -> None:
         if self.current:
             self.current.close()
+
+    def _require_key(self, endpoint: Endpoint, remedy: str) -> None:
+        if key_source(endpoint, self.config) is None:
+            raise AuthError(f"{endpoint.name} has no key. Run {remedy.format(endpoint.name)}.")
 
     def _knows_endpoints(self) -> bool:
         """Whether there is an agent, and no endpoint has been added or moved since it was built."""

@@ -1,6 +1,7 @@
 """Turns a run's events into printed lines, and into the live lines of what is unfinished."""
 
 import time
+from collections import deque
 from typing import Any
 
 from summonr import Result, Session, events
@@ -35,7 +36,9 @@ class Transcript:
         self._progress = ""
         self._check = ""
         self._after_card = False
-        self._folded: list[Line] = []
+        self._folded: deque[cards.Card] = deque(maxlen=limit.folded_items)
+        self.board: list[Line] = []
+        """Rows that stay in the live area until the work ends."""
         self.whole_output = False
         """Cards keep all of their output, as they do for a command that the user typed."""
 
@@ -90,13 +93,16 @@ class Transcript:
         self._settle()
         for call in self._calls.values():
             self._card([[cards.mark(False), *cards.title(call), (DIM, "  stopped")]])
-        self._calls, self._progress, self._check = {}, "", ""
+        self._calls, self._progress, self._check, self.board = {}, "", "", []
         self._after_card = self.whole_output = False
 
     def unfold(self) -> None:
-        """Print the whole of the last reasoning, output or diff."""
+        """Print the latest card that was cut short, in full. Each call goes one further back."""
         self._block()
-        self._screen.print(self._folded or [[(DIM, "Nothing is folded.")]])
+        if self._folded:
+            self._screen.print(self._folded.pop().whole(self._screen.width))
+        else:
+            self._screen.say("Nothing more is folded.", DIM)
 
     def live(self) -> list[Line]:
         """Print what has been finished since the last frame, and return what has not."""
@@ -106,13 +112,13 @@ class Transcript:
             if finished := self._reply.take(width):
                 self._screen.print(finished)
             return self._reply.unfinished(width, most)
-        rows: list[Line] = []
+        rows = self.board[: self._screen.height // 2]
         if self._thoughts:
             tail = " ".join("".join(self._thoughts[-200:])[-_TAIL_CHARS:].split())
             rows = wrap([(f"{DIM} italic", tail)], width)[-2:]
         rows += [[(ACCENT, "● "), *cards.title(call)] for call in self._calls.values()][:most]
         if self._progress:
-            rows += [[(DIM, "  │ "), *row] for row in lines(self._progress, DIM)[-most:]]
+            rows += [[(DIM, cards.BAR), *row] for row in lines(self._progress, DIM)[-most:]]
         return [[], *rows] if rows and not (self._after_card or self._screen.after_gap) else rows
 
     def _finished(self, event: events.Event) -> None:
@@ -122,13 +128,12 @@ class Transcript:
                 self._calls[event.id] = event
             case events.ToolFinished() if call := self._calls.pop(event.id, None):
                 self._progress = ""
-                self._folded = cards.diff(event.diff) if event.diff else lines(event.output)
-                self._card(cards.tool(call, event, width, self._limit, self.whole_output))
+                self._fold(cards.tool(call, event, self._limit))
             case events.CheckStarted():
                 self._check = event.command
             case events.CheckFinished():
-                self._check, self._folded = "", lines(event.check.output)
-                self._card(cards.check(event.check, width, self._limit))
+                self._check = ""
+                self._fold(cards.check(event.check, self._limit))
             case events.Judged():
                 lead = [(ACCENT, "◆ "), (BOLD, "judge ")]
                 self._card(wrap([("", event.verdict), (DIM, f"  {event.reason}")], width, lead))
@@ -146,10 +151,6 @@ class Transcript:
                 self._outcome(event.result)
 
     def _outcome(self, result: Result[Any]) -> None:
-        facts = [
-            count(len(result.changed), "file") + " changed" if result.changed else "",
-            f"on branch {result.branch}" if result.branch else "",
-        ]
         if result.status == "cancelled":
             self._note("Interrupted.", WARN)
         elif not result.ok:
@@ -157,12 +158,24 @@ class Transcript:
         elif result.checks:
             verdict = "Done, and verified." if result.verified else "Done, but not verified."
             self._note(verdict, GOOD if result.verified else WARN)
-        if any(facts):
-            self._note(" · ".join([*filter(None, facts), "/diff shows it", "/undo takes it back"]))
+        else:
+            self._screen.gap()
+        if result.changed:
+            where = f" on {result.branch}" if result.branch else ""
+            changed = f"{count(len(result.changed), 'file')} changed{where}"
+            hint = f"{changed} · /diff shows it · /undo takes it back"
+            self._screen.print(wrap([(DIM, hint)], self._screen.width))
 
     def _note(self, text: str, style: str = DIM) -> None:
         self._block()
         self._screen.say(text, style)
+
+    def _fold(self, card: cards.Card) -> None:
+        width = self._screen.width
+        rows = card.whole(width) if self.whole_output else card.folded(width)
+        if not self.whole_output and card.is_cut(width):
+            self._folded.append(card)
+        self._card(rows)
 
     def _card(self, rows: list[Line]) -> None:
         if not self._after_card:
@@ -178,9 +191,8 @@ class Transcript:
     def _settle(self) -> None:
         self._end_reply()
         if self._thoughts:
-            self._folded, self._thoughts = lines("".join(self._thoughts), DIM), []
-            secs = time.monotonic() - self._thinking_since
-            self._card([[(DIM, f"∴ Thought for {max(secs, 1):.0f} s (ctrl+o shows it)")]])
+            text, self._thoughts = "".join(self._thoughts), []
+            self._fold(cards.thought(text, time.monotonic() - self._thinking_since))
 
     def _end_reply(self) -> None:
         if self._reply:

@@ -34,6 +34,7 @@ COMMANDS = {
     "workflow": Slash("workflow.workflow", "[NAME|VERB]", "Give each role its own model"),
     "goal": Slash("work.goal", "[TEXT]", "Work until the check passes, or resume"),
     "steps": Slash("work.steps", "PLAN.md", "Work through a plan's numbered steps"),
+    "team": Slash("team.team", "[PLAN.md|VERB]", "Build a plan with parallel agents"),
     "plan": Slash("work.plan", "[PROMPT]", "Turn read-only mode on or off"),
     "diff": Slash("work.diff", "[N|last|git]", "Show what this session changed", True),
     "undo": Slash("work.undo", "", "Take back the last turn"),

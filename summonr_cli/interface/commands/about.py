@@ -18,7 +18,7 @@ _KEYS = {
     "tab": "Complete, or cycle the effort",
     "↑ ↓, ctrl+r": "Recall or search earlier prompts",
     "ctrl+g": "Write in $EDITOR",
-    "ctrl+o": "Show the last reasoning or output in full",
+    "ctrl+o": "Unfold reasoning or output, latest first",
     "@path, @server:uri": "Attach a file, an image or a resource",
     "!command": "Run a command; the model sees its output",
     "ctrl+d": "Leave",

@@ -8,6 +8,7 @@ from summonr import Config, ConfigError, Endpoint, SummonrError
 from summonr.endpoint import Effort, browse, effort_levels, is_endpoint
 from summonr_cli.interface.app import Interface
 from summonr_cli.interface.dialogs import Picker
+from summonr_cli.interface.seat import NOT_SET_UP
 from summonr_cli.interface.text import DIM, amount
 
 Pick = tuple[str, str]
@@ -24,7 +25,7 @@ class ModelPicker(Picker[Pick]):
         rows = browse.statuses(ui.seat.config)
         self.names = [only] if only else [row.name for row in rows if row.set_up]
         if not self.names:
-            raise ConfigError("No endpoint is set up yet. Use /login to add one.")
+            raise ConfigError(NOT_SET_UP)
         self._redraw = ui.screen.redraw
         self.offer(self._choices(), self._now)
 
@@ -55,23 +56,19 @@ class ModelPicker(Picker[Pick]):
 
     def _choices(self) -> list[tuple[Pick, list[str]]]:
         config = self._seat.config
-        marks = (("current", self._now), ("default", _default(config)))
+        marks = {"current": self._now, "default": _default(config)}
         return [
-            (
-                (name, model.id),
-                [
-                    model.id,
-                    name,
-                    ", ".join(mark for mark, pick in marks if pick == (name, model.id)),
-                    amount(model.window) if model.window else "",
-                    f"${model.price.input:g} in, ${model.price.output:g} out"
-                    if model.price
-                    else "",
-                ],
-            )
+            ((name, model.id), _row(name, model, marks))
             for name in self.names
             for model in browse.models(name, config)
         ]
+
+
+def _row(name: str, model: browse.Model, marks: dict[str, Pick | None]) -> list[str]:
+    mark = ", ".join(word for word, pick in marks.items() if pick == (name, model.id))
+    price = f"${model.price.input:g} / ${model.price.output:g}" if model.price else ""
+    window = amount(model.window) if model.window else ""
+    return [f"{model.id} ({mark})" if mark else model.id, name, price, window]
 
 
 def _default(config: Config) -> Pick | None:
@@ -105,7 +102,9 @@ async def model(ui: Interface, text: str) -> None:
     ui.seat.reload()
     match text.split():
         case []:
-            if pick := await pick_model(ui, "Pick a model (prices are per million tokens)"):
+            if pick := await pick_model(
+                ui, "Pick a model (dollars per million tokens in / out, and the window)"
+            ):
                 await use(ui, *pick)
         case [name] if not is_endpoint(name, ui.seat.config):
             await use(ui, ui.seat.agent.endpoint.name, name)

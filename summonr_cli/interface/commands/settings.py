@@ -33,7 +33,11 @@ def _modules(ui: Interface) -> dict[str, tuple[str, str]]:
     rows = {}
     for each in module_states(ui.seat.config, ui.seat.workspace):
         is_on = each.on or (each.name, each.source) == ("task", "default")
-        about = "This project keeps it off" if each.source == "project" else each.description
+        about = (
+            "This project keeps it off"
+            if each.source == "project"
+            else each.description.split(";")[0]
+        )
         rows[each.name] = ("on" if is_on else "off", about)
     return rows
 

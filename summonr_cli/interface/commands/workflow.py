@@ -59,7 +59,7 @@ def _do(ui: Interface, words: list[str], *, is_quiet: bool = False) -> None:
 
 def _seats(ui: Interface) -> dict[str, str]:
     agent = ui.seat.agent
-    own = f"{agent.endpoint.name} {agent.endpoint.model} (this session's)"
+    own = f"{agent.endpoint.name} {agent.endpoint.model} (from /model)"
     seats = {role: "off" if role in _OPTIONAL else own for role in _ROLES}
     given = agent.workflow.roles if agent.workflow else {}
     return seats | {str(role): str(seat) for role, seat in given.items()}

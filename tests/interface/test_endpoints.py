@@ -1,0 +1,133 @@
+"""`/model`, `/effort`, `/login` and `/workflow`."""
+
+import json
+import tomllib
+
+import pytest
+
+from summonr.testing import ScriptedModel
+from tests.endpoint.auth.conftest import provider  # noqa: F401
+from tests.interface.terminal import DOWN, ENTER, ESC, READY, RIGHT, TAB
+
+
+@pytest.fixture
+def other(model, settings):
+    with ScriptedModel(model="listed") as other:
+        settings(f'{model.table}[endpoint.other]\nbase_url = "{other.url}"\nmodel = "second"\n')
+        yield other
+
+
+def saved(home):
+    return tomllib.loads((home / "config.toml").read_text())
+
+
+def test_model_and_effort(start, model, other, home):
+    other.add("From the other.")
+    model.add("From the first.")
+    t = start("local")
+    t.enter("/model", "current", "$2 / $10", "second", "listed")
+    t.press("list")
+    t.until(lambda: "second" not in t.visible)
+    t.press("\x1bd")
+    t.see("listed (default)")
+    assert (saved(home)["default"], saved(home)["default_model"]) == ("other", "listed")
+    t.press("\x1bd")
+    t.until(lambda: "(default)" not in t.visible)
+    assert "default" not in saved(home)
+    t.click("listed", "Now on other · listed")
+    assert json.loads((home / "recent.json").read_text())["seat"]["model"] == "listed"
+
+    t.enter("/effort", "Reasoning effort")
+    t.enter("low", "effort low")
+    t.press(TAB, "effort medium")
+    t.do("Hello", "From the other.")
+    assert other.requests[0].body["model"] == "listed"
+    assert other.requests[0].body["reasoning_effort"] == "medium"
+    t.refused("/effort most", "no effort 'most'")
+    t.refused("/model groq any", "groq has no key. Run /login groq.")
+    assert "effort" not in t.do("/model local", "Now on local")
+    t.do("/effort high", "effort high")
+    t.do("Hello", "From the first.")
+    assert "(given)" not in t.do("/new", "local · scripted")
+    start("other").see("effort medium")
+
+
+def test_workflow_verbs_and_card(start, model, other, home):
+    t = start("local", size=(50, 160))
+    t.do("/workflow list", "No workflow is saved")
+    t.do("/workflow set scout other listed", "other listed")
+    t.do("/workflow save cheap", "[workflows.cheap]")
+    t.do("/workflow default cheap", "New sessions")
+    t.do("/workflow list", "cheap  default  scout: other listed")
+    assert "other" not in t.do("/workflow clear scout", "scout")
+    t.do("/workflow cheap", "other listed")
+    assert "other" not in t.do("/workflow off", "scout")
+    t.do("/new", "new session")
+    assert "other" not in t.do("/workflow show", "scout")
+    t.refused("/workflow set judge nowhere", "nowhere")
+
+    t.enter("/workflow", "apply cheap")
+    t.click("apply cheap", "Use no workflow")
+    t.enter("implement", "The model for the implement role")
+    t.enter("second", "other second", "Use no workflow")
+    t.enter("clear", "Clear")
+    t.enter("scout", "Use no workflow")
+    t.enter("save", "A name for the workflow")
+    t.enter("mine", "apply mine")
+    t.enter("default", "Default")
+    t.enter("mine", "apply mine")
+    t.press(ESC, READY)
+    assert saved(home)["workflow"] == "mine"
+    assert saved(home)["workflows"]["mine"] == {
+        "implement": {"endpoint": "other", "model": "second"}
+    }
+    other.add("By the role.")
+    t.do("Hello", "By the role.")
+
+
+def test_a_first_start_offers_login_and_adds_a_server(start, settings, home):
+    with ScriptedModel(["Welcome."]) as server:
+        t = start()
+        t.see("No endpoint is set up yet")
+        t.refused("Hello", "error: No endpoint")
+        t.enter("/login", "Set up an endpoint")
+        t.press("zai", "zai-intl", "[ coding plan ] [ API key ]", "[ international ] [ China ]")
+        t.click("[ China ]", "zai-cn ")
+        t.press(RIGHT, "zai-cn-api")
+        assert saved(home)["provider"]["zai"] == {"region": "cn", "access": "api"}
+        assert t.cell("[ API key ]").reverse and not t.cell("[ coding plan ]").reverse
+        t.press(ESC, READY)
+        t.enter("/login zai-intl", "API key for zai-intl")
+        t.press(ESC, READY)
+        assert saved(home)["provider"]["zai"] == {"region": "intl", "access": "plan"}
+
+        t.enter("/login", "Set up an endpoint")
+        t.enter("your own", "A name for the server")
+        t.press(ENTER, "Its URL")
+        t.enter(server.url, "The model")
+        t.press(ENTER, "Now on local · scripted")
+        t.do("Hello", "Welcome.")
+    assert start("anthropic-api", ready="error:").ended() == 1
+
+
+def test_login_by_key_and_by_sign_in(start, settings, provider, home):  # noqa: F811
+    provider.key = "right-key-0123456789"
+    settings(
+        f'[endpoint.plan]\nbase_url = "{provider.url}/v1"\nmodel = "m"\nenv_keys = ["PLAN_KEY"]\n'
+        f'[endpoint.plan.auth]\ngrant = "device_code"\nclient_id = "app"\nlabel = "Pro"\n'
+        f'token_url = "{provider.url}/token"\ndevice_url = "{provider.url}/device"\n'
+    )
+    t = start()
+    t.enter("/login plan", "Sign in with Pro", "Enter an API key")
+    t.press(DOWN + ENTER, "API key for plan")
+    t.enter("wrong-key", "rejected the key")
+    t.until(lambda: t.draft == "/login plan")
+    t.press(ENTER, "Sign in with Pro")
+    t.click("Enter an API key", "API key for plan")
+    t.press(provider.key, "•" * 20)
+    t.press(ENTER, "Stored the key", "Now on plan")
+    assert provider.key in (home / "credentials.toml").read_text() and "-key" not in t.raw
+
+    t.enter("/login plan", "Keep what it has (key: file)")
+    t.click("Sign in with Pro", "AB-12", "/activate", "Signed in to plan.")
+    assert "access-1" in (home / "credentials.toml").read_text()
