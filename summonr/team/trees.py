@@ -30,7 +30,7 @@ class Trees:
         return tree
 
     def tip(self) -> str:
-        """The commit of the user's branch; "" if that no longer holds the one that lanes began at."""
+        """The commit of the user's branch; "" if the run's base is no longer in its history."""
         tip = self.user.tip(self._run.target)
         return tip if tip and self.user.contains(tip, self._run.base) else ""
 

@@ -1,0 +1,29 @@
+"""Build two modules side by side, connect them, and look at the result before it lands.
+
+Run it in a git repository, with an endpoint set up by `summonr login`.
+"""
+
+from summonr import Budget, Lane, Plan, Team
+
+plan = Plan(
+    lanes=[
+        Lane(
+            slug="prices",
+            instructions="Write shop/prices.py with total(items), and its tests.",
+            files=["shop/prices.py", "tests/test_prices.py"],
+        ),
+        Lane(
+            slug="stock",
+            instructions="Write shop/stock.py with reserve(item, count), and its tests.",
+            files=["shop/stock.py", "tests/test_stock.py"],
+        ),
+    ],
+    integration="Write shop/checkout.py, which reserves each item and returns the total.",
+)
+team = Team(check="python -m pytest -q", budget=Budget(tokens=2_000_000))
+
+result = team.run(plan, review=True)
+print(result)
+if result.status == "review" and input("Land it? [y/N] ") == "y":
+    print(result := team.merge())
+raise SystemExit(result.exit_code)
