@@ -67,12 +67,13 @@ class Summonr(BaseInstalledAgent):
         endpoint, slash, model = (self.model_name or "").partition("/")
         seat = {"--endpoint": endpoint, "--model": model} if slash else {"--model": endpoint}
         flags = [f"{flag}={value}" for flag, value in seat.items() if value]
-        command = shlex.join([SUMMONR, *flags, "--json", f"--print={instruction}"])
+        command = shlex.join([SUMMONR, *flags, "--json", "-p", "-"])
+        command = f"printf %s {shlex.quote(instruction)} | {command}"
         log = shlex.quote(str(self.environment_logs_dir / EVENTS))
         # Exit codes 2 and 3 say that the agent gave up, which is for the task's verifier to score.
         await self.exec_as_agent(
             environment,
-            f"{command} </dev/null >{log}; code=$?; case $code in 2|3) ;; *) exit $code;; esac",
+            f"{command} >{log}; code=$?; case $code in 2|3) ;; *) exit $code;; esac",
         )
 
     def populate_context_post_run(self, context: AgentContext) -> None:

@@ -156,11 +156,11 @@ def _pieces(diff: str, endpoint: Endpoint, config: Config) -> list[tuple[str, st
     if diff.strip() and not files:
         raise ConfigError("That is not a git diff. Give the output of `git diff`.")
     size, pieces = config.limit.classify_diff_chars, []
+    whole_lines = re.compile(rf"(?s).{{1,{size}}}(?:(?<=\n)|\Z)|.{{{size}}}")
     for file in files:
         header, _, changes = file.partition("\n")
         path = _path(header.rstrip("\r"), changes)
-        starts = range(0, len(changes) or 1, size)
-        pieces += [(path, f"File: {path}\n{changes[at : at + size]}") for at in starts]
+        pieces += [(path, f"File: {path}\n{text}") for text in whole_lines.findall(changes) or [""]]
     return pieces
 
 

@@ -73,6 +73,7 @@ def test_a_passing_failure_is_retried(server):
     [
         (401, {"error": f"bad key {KEY}"}, AuthError, r"bad key \[key\]"),
         (200, {"error": "not a decision model"}, ProviderError, "not a decision model"),
+        (501, {"error": "not a decision model"}, ProviderError, "refused the request"),
         (200, {"choices": []}, ProviderError, "not a set of answers"),
         (200, {"answers": {}}, ProviderError, "no valid choice for 'team'"),
         (200, {"answers": {"team": {"choice": "hr"}}}, ProviderError, "no valid choice"),
@@ -80,7 +81,7 @@ def test_a_passing_failure_is_retried(server):
     ],
 )
 def test_a_bad_reply_is_an_error_and_never_a_guess(server, status, reply, error, message):
-    server.first.append((status, reply))
+    server.first += [(status, reply)] * 20
     with pytest.raises(error, match=message):
         classify("Down", QUESTIONS)
 

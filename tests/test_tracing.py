@@ -40,8 +40,8 @@ def test_a_run_is_a_tree_under_the_callers_span_with_no_text(provider, exporter)
     with provider.get_tracer("app").start_as_current_span("request"):
         result = Agent(model.endpoint, tracer=Tracer(provider)).run("private")
     spans = first, tool, second, run, request = exporter.get_finished_spans()
-    assert [s.name for s in spans[:4]] == [*["chat scripted", "execute_tool read"], first.name, RUN]
-    assert {s.parent for s in (first, tool, second)} == {run.context}
+    assert [s.name for s in spans[:4]] == ["chat scripted", "execute_tool read", first.name, RUN]
+    assert first.parent == tool.parent == second.parent == run.context
     assert run.parent == request.context
     assert first.attributes["gen_ai.usage.input_tokens"] == 16
     assert run.attributes["gen_ai.usage.output_tokens"] == 4

@@ -70,8 +70,8 @@ class Decision(Exchange[dict[str, Classification]]):
         try:
             answers = msgspec.json.decode(body, type=_Reply).answers
         except ValueError as error:
-            if b'"error"' in body:
-                raise classify(bytes(body)) from None
+            if b'"error"' in (text := bytes(body)):
+                raise classify(text) from None
             raise _unusable(f"its reply is not a set of answers ({error})") from None
         for name, question in self._questions.items():
             value = getattr(answers.get(name), question.type, None)

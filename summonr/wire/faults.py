@@ -47,6 +47,7 @@ _STATUSES: dict[int, Kind] = {
     409: "overloaded",
     413: "overflow",
     429: "rate_limited",
+    501: "rejected",
 }
 _WORDS: dict[Kind, tuple[str, str]] = {
     "auth": ("refused the credential", "Check the key, or run `summonr login {name}`."),

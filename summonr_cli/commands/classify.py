@@ -45,7 +45,7 @@ def classify(
         rows = [{"score": round(r.score, 2), "level": r.level, "path": r.path} for r in risks]
         listing(rows, as_json, "No changes.")
         return
-    asked = _read(questions) if questions else {"noul": noul}
+    asked = _read(questions) if questions else {"noul": noul or ""}
     answers = summonr.classify(state or "", asked, config=config, **seat)
     if as_json:
         say_json(answers)
