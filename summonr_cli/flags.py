@@ -1,5 +1,6 @@
 """The flags of a run."""
 
+import itertools
 import os
 from typing import Any
 
@@ -93,8 +94,6 @@ PARAMS = [
         "-p --print prompt",
         "[PROMPT]",
         "Run one turn and print the reply.",
-        is_flag=False,
-        flag_value="",
     ),
     _value(
         "--attach", "FILE", "Send a file or an image. Repeats.", multiple=True, type=click.Path()
@@ -103,8 +102,6 @@ PARAMS = [
         "--goal",
         "[TEXT]",
         "Work until the check passes and the judge agrees. With -c alone, resume.",
-        is_flag=False,
-        flag_value="",
     ),
     _value("--steps", "PLAN.md", "Work through a plan's numbered steps.", type=_FILE),
     _value("--check", "CMD", "Replace the project's check. Repeats.", multiple=True),
@@ -147,6 +144,19 @@ PARAMS = [
 
 
 class RunCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Give `-p` and `--goal` an empty value where they have none.
+
+        click's own optional values cannot start with a dash, even in `--print=-x`.
+        """
+        filled = []
+        for word, following in itertools.pairwise([*args, "--"]):
+            filled.append(word)
+            is_bare = following.startswith("-") and following != "-"
+            if word in ("-p", "-cp", "--print", "--goal") and is_bare:
+                filled.append("")
+        return super().parse_args(ctx, filled)
+
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl([(name, text) for name, (_, text) in COMMANDS.items()])

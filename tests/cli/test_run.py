@@ -25,6 +25,7 @@ def test_the_reply_goes_to_stdout_and_progress_to_stderr(model):
     [
         (["local", "-p"], "piped"),
         (["-p", "-"], "piped"),
+        (["--print=- a bullet"], "- a bullet\n\npiped"),
         ([], "piped"),
         (["-p", "local"], "local\n\npiped"),
         (["local", "two", "words"], "two words\n\npiped"),
