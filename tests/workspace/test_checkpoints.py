@@ -339,7 +339,6 @@ def test_the_net_of_several_turns(workspace):
     assert changed == ["test.sh"] and diff.endswith("-1\n+3\n")
     originals = {"test.sh": File(b"1\n", 0o100750), "conftest.py": None}
     assert turns.checkpoints.originals(run) == originals
-    assert turns.checkpoints.listing(run) == [".gitignore", "same", "test.sh"]
 
 
 def test_a_huge_diff_is_cut(workspace):
@@ -416,3 +415,21 @@ def test_folders_that_are_not_listed_again_hide_no_change(workspace):
         time.sleep(0.03)  # Only a folder whose time has settled is passed over.
         turns.run("true")
         assert list(turns.run(command).paths) == changed
+
+
+@pytest.mark.parametrize("pattern", ["*.index", "sharedindex.*"])
+def test_a_damaged_index_does_not_end_checkpoints(workspace, home, pattern):
+    write_files(workspace, {"d/a": "1"})
+    turns = Turns(workspace, checkpoint_listed_folders=0)
+    turns.run("echo 2 > d/a")
+    assert [file.write_bytes(b"") for file in home.rglob(pattern)]
+    assert turns.round_trip("echo 3 > d/a") == ("d/a",)
+
+
+def test_undone_changes_that_a_commit_would_bring_back_are_named(repo):
+    write_files(repo, {"mine": "staged"})
+    git(repo, "add", "mine")
+    turns = Turns(repo)
+    turns.run("git mv README.md moved; echo more >> mine")
+    (note,) = turns.undo().notes
+    assert note.startswith("Still staged as the turn left them: README.md, moved. ")

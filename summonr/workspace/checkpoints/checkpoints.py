@@ -11,13 +11,13 @@ from summonr.errors import SummonrError, WorkspaceError
 from summonr.workspace.changes import TurnChanges
 from summonr.workspace.checkpoints import recording, records
 from summonr.workspace.checkpoints.disk import File, parents
-from summonr.workspace.checkpoints.recording import ENDED, FOUND, OPEN, Recording
-from summonr.workspace.checkpoints.records import Change, Snapshot, Turn
+from summonr.workspace.checkpoints.recording import ENDED, OPEN, Recording
+from summonr.workspace.checkpoints.records import Change, Turn
 from summonr.workspace.checkpoints.repository import Repository
 from summonr.workspace.checkpoints.restore import Restore, Restored
-from summonr.workspace.checkpoints.snapshot import Progress, folder_key, printable
-from summonr.workspace.checkpoints.store import FOLDER, Store
-from summonr.workspace.git import bounded_diff, split
+from summonr.workspace.checkpoints.snapshot import Progress, printable
+from summonr.workspace.checkpoints.store import FOLDER, Store, folder_key
+from summonr.workspace.git import bounded_diff
 
 Turns = Sequence[TurnChanges]
 
@@ -76,19 +76,6 @@ class Checkpoints:
                 for (name, version), data in zip(versions.items(), contents, strict=True):
                     files[name] = File(data, version.mode)
         return files
-
-    def original(self, turns: Turns, path: str) -> bytes | None:
-        """A file as it was before those turns changed it, or as it is if they did not."""
-        files = self.originals(turns, lambda name: name == path)
-        file = files[path] if files else File.read(self.root / path)
-        return file.data if file else None
-
-    def listing(self, turns: Turns) -> list[str]:
-        """The files as the first of those turns found them, outside ignored folders."""
-        store = self._store(turns[0].store)
-        found = records.load(store.folder / f"{turns[0].turn}{FOUND}", Snapshot)
-        saved = split(store.text("ls-tree", "-rz", "--name-only", found.tree))
-        return sorted([*saved, *found.unsaved])
 
     def failure(self, turns: Turns) -> str:
         """Why the changes of those turns are not fully known, or ""."""

@@ -15,8 +15,8 @@ from summonr.workspace.checkpoints.checkpoints import Checkpoints
 from summonr.workspace.checkpoints.disk import File
 from summonr.workspace.checkpoints.records import Snapshot
 from summonr.workspace.checkpoints.repository import Repository, is_cache
-from summonr.workspace.checkpoints.snapshot import Progress, folder_key, take
-from summonr.workspace.checkpoints.store import Store
+from summonr.workspace.checkpoints.snapshot import Progress, take
+from summonr.workspace.checkpoints.store import Store, folder_key
 from summonr.workspace.git import split
 
 _NOT_SOURCE = {"node_modules", "build", "dist", "target", "vendor", "venv"}

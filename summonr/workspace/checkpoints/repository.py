@@ -63,6 +63,13 @@ class Repository:
         caches = (f"--exclude={name}" for name in CACHES)
         return set(split(self.git("ls-files", "-zci", "--exclude-standard", *caches)))
 
+    def staged(self) -> dict[str, str | None]:
+        """The blob of each path that is staged for the next commit; `None` for a deletion."""
+        raw = ("--cached", "--raw", "-z", "--no-abbrev", "--no-renames", "--relative")
+        fields = split(self.git("diff", *raw))
+        rows = zip(fields[::2], fields[1::2], strict=True)
+        return {path: None if row.endswith("D") else row.split()[3] for row, path in rows}
+
     def heads(self) -> Heads:
         """HEAD, and the branches other than those of other worktrees, which are given as ""."""
         fields = "--format=%(HEAD) %(refname) %(objectname) %(worktreepath)"

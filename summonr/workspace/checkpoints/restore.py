@@ -45,6 +45,8 @@ class Restore:
         self._restore_files()
         if move := turn.forth if self.forward else turn.back:
             self._move_branches(move)
+        if self.report.restored and not self.forward:
+            self._name_staged()
         if turn.failure:
             self.report.notes.append(f"What its commands changed was not saved: {turn.failure}")
         if turn.others and not self.forward:
@@ -132,6 +134,23 @@ class Restore:
             self.report.notes.append(
                 f"Moved {names} {'forward' if self.forward else 'back'} in git."
             )
+
+    def _name_staged(self) -> None:
+        """The staging area is the user's, but a commit would bring the undone changes back."""
+        with contextlib.suppress(WorkspaceError):
+            repository = Repository.around(self.root)
+            staged = repository.staged() if repository else {}
+            undone = [
+                path
+                for path, change in self.turn.changes.items()
+                if staged.get(path, "") == (change.after and change.after.blob)
+                and printable(path) not in self.report.left
+            ]
+            if undone:
+                self.report.notes.append(
+                    f"Still staged as the turn left them: {named(undone)}. "
+                    "`git restore --staged PATH` unstages one."
+                )
 
     def _leave(self, path: str, reason: str) -> None:
         self.report.left[printable(path)] = printable(reason)

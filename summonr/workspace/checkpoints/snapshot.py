@@ -7,7 +7,6 @@ what differs from the session's index, and the paths to save are chosen here.
 import contextlib
 import copy
 import os
-import shutil
 import stat
 import time
 from collections import Counter
@@ -16,13 +15,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct, field
-
 from summonr.errors import WorkspaceError
 from summonr.workspace.checkpoints import disk, quiet, records
+from summonr.workspace.checkpoints.index import State, copy_index, last_state, state_file
 from summonr.workspace.checkpoints.records import Snapshot
 from summonr.workspace.checkpoints.repository import Repository, ignored
-from summonr.workspace.checkpoints.store import Store, object_id
+from summonr.workspace.checkpoints.store import Store
+from summonr.workspace.checkpoints.store import folder_key as folder_key
 from summonr.workspace.git import git, joined, split
 
 Progress = Callable[[str], None]
@@ -31,38 +30,31 @@ FOLDER_MODE = stat.S_IFDIR | 0o755
 _GIT_CLOCK_SECS = 2  # git compares file times in whole seconds.
 
 
-class State(Struct):
-    """A session's index and the snapshot that it holds.
-
-    An update works on a copy of the index, so that one rename of this record commits both.
-    """
-
-    index: str = "none"
-    snapshot: Snapshot = field(default_factory=Snapshot)
-    recent: dict[str, str] = {}
-    """Fingerprints of files so new that git could miss their next change."""
-    user_index: str = ""
-    """The fingerprint of the user's index when `snapshot.tracked` was read from it."""
-    marks: dict[str, str] = {}
-    """Each folder in the index, with its mark from just before `others` was listed."""
-    others: list[str] = []
-    """The paths that were not in the index."""
-
-
 def take(root: Path, repository: Repository | None, store: Store, progress: Progress) -> Snapshot:
     """Save the workspace as it is now, in a store that is held."""
     home = Path(os.path.expanduser("~")).resolve()
     if home.is_relative_to(root) or root == store.config.home.resolve():
         raise WorkspaceError(f"{root} holds the whole home folder. Work in a project's folder.")
     with disk.lock(store.folder / "lock", "alone"):  # A diff can be asked for during a turn.
-        return _Scan(root, repository, store, progress).take()
+        fresh = State()
+        if last := last_state(root, store):
+            # An index is only a cache. A power cut can damage it, and git expires its shared half.
+            with contextlib.suppress(WorkspaceError):
+                return _Scan(root, repository, store, progress, last).take()
+            fresh.snapshot.usual_mode = last.snapshot.usual_mode
+        return _Scan(root, repository, store, progress, fresh).take()
 
 
 class _Scan:
     """One pass over the workspace."""
 
     def __init__(
-        self, root: Path, repository: Repository | None, store: Store, progress: Progress
+        self,
+        root: Path,
+        repository: Repository | None,
+        store: Store,
+        progress: Progress,
+        old: State,
     ) -> None:
         self.root = root
         self.repository = repository
@@ -70,8 +62,9 @@ class _Scan:
         self.progress = progress
         self.limit = store.config.limit
         self.began = time.time()
-        self.file = store.folder / f"{folder_key(root)}.state"
-        self.old = self._last_state()
+        self.file = state_file(root, store)
+        self.old = old
+        self.large = len(old.marks) > self.limit.checkpoint_listed_folders
         self.state = copy.copy(self.old)
         last = self.old.snapshot
         self.snapshot = self.state.snapshot = Snapshot(last.tree, last.usual_mode, dict(last.modes))
@@ -103,8 +96,7 @@ class _Scan:
         """The paths that are not in the index. A folder with no saved file ends in a slash."""
         old, state = self.old, self.state
         state.marks = quiet.marks(self.root, old.marks, self.began)
-        large = len(old.marks) > self.limit.checkpoint_listed_folders
-        same = quiet.unchanged(old.marks, state.marks) if large else set()
+        same = quiet.unchanged(old.marks, state.marks) if self.large else set()
         listed = self._git("ls-files", "-z", "--others", "--directory", *map(quiet.exclusion, same))
         known = [path for path in old.others if not same.isdisjoint(disk.parents(path))]
         state.others = sorted(split(listed) + known)
@@ -115,28 +107,6 @@ class _Scan:
                 if left.isdisjoint(disk.parents(f"{folder}/"))
             }
         return state.others
-
-    def _last_state(self) -> State:
-        """The session's own, or else another's of this folder, which spares a full first pass."""
-        with contextlib.suppress(WorkspaceError):
-            state = records.load(self.file, State)
-            if (self.store.folder / state.index).exists():
-                return state
-        with contextlib.suppress(WorkspaceError, OSError, ValueError):
-            newest = max(self.store.path.glob(f"sessions/*/{self.file.name}"), key=os.path.getmtime)
-            state = records.load(newest, State)
-            state.index = self._copy_index(newest.parent / state.index)
-            return state
-        return State()
-
-    def _copy_index(self, source: Path | None) -> str:
-        name = f"{os.urandom(6).hex()}.index"
-        if source:
-            try:
-                os.link(source, self.store.folder / name)
-            except OSError:
-                shutil.copy2(source, self.store.folder / name)
-        return name
 
     def _ask_repository(self) -> None:
         if not self.repository:
@@ -270,14 +240,25 @@ class _Scan:
 
     def _update_index(self, files: Files, stale: set[str]) -> None:
         last = self.store.folder / self.old.index
-        self.state.index = self._copy_index(last if last.exists() else None)
+        self.state.index = copy_index(last if last.exists() else None, self.store)
         if stale:
             self._git("update-index", "--force-remove", "-z", "--stdin", stdin=joined(stale))
         batch = max(self.limit.checkpoint_batch_files, 1)
         paths, size = sorted(files), sum(status.st_size for status in files.values())
         many = len(paths) > batch
         packing = ("-c", "core.bigFileThreshold=1") if many and self._packs_in_bulk() else ()
-        add = (*packing, "update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+        # A split index rewrites only the entries that changed.
+        splitting = ("-c", f"core.splitIndex={self.large and not many}")
+        add = (
+            *packing,
+            *splitting,
+            "update-index",
+            "--add",
+            "--remove",
+            "--replace",
+            "-z",
+            "--stdin",
+        )
         for start in range(0, len(paths), batch):
             if many or size > self.limit.checkpoint_file_bytes:
                 self.progress(f"Saving a checkpoint: {start:,} of {len(paths):,} files")
@@ -288,10 +269,6 @@ class _Scan:
         """Before 2.37, streaming files to a pack made a pack for each."""
         numbers = git("version", cwd=self.root).split()[2].split(".")
         return (int(numbers[0]), int(numbers[1])) >= (2, 37)
-
-
-def folder_key(folder: Path) -> str:
-    return object_id(os.fsencode(folder))[:16]
 
 
 def named(paths: Iterable[str], most: int = 10) -> str:

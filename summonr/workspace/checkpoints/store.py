@@ -49,6 +49,10 @@ def object_id(data: bytes, kind: str = "blob") -> str:
     return hashlib.sha1(_framed(data, kind), usedforsecurity=False).hexdigest()
 
 
+def folder_key(folder: Path) -> str:
+    return object_id(os.fsencode(folder))[:16]
+
+
 def _framed(data: bytes, kind: str) -> bytes:
     return f"{kind} {len(data)}\0".encode() + data
 
