@@ -64,6 +64,8 @@ class Interface:
         def leave() -> None:
             loop.call_soon_threadsafe(self.leave)
 
+        self.greet()
+        self.screen.flush()  # Before the rows left are measured, or the header would scroll away.
         # A terminal that has gone away gives either error.
         with on_signal(leave) as signals, contextlib.suppress(EOFError, OSError):
             await self.screen.app.run_async(
@@ -147,7 +149,6 @@ class Interface:
     # What the user sends
 
     def _start(self, prompt: str) -> None:
-        self.greet()
         self.spawn(self._read_branch())
         if prompt and self.seat.current:
             self._submit(prompt)

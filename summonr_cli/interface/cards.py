@@ -33,11 +33,12 @@ class Card(NamedTuple):
     body: list[Line]
     most: int
     """How many lines of the body are shown until it is unfolded."""
-    keeps_end: bool = False
+    is_log: bool = False
+    """The body is a program's output, whose end matters most."""
 
     def is_cut(self, width: int) -> bool:
         is_long = len(self.body) > (self.most and self.most + 1)
-        return is_long or any(width_of(line) > width * _ROWS_A_LINE for line in self.body)
+        return is_long or any(width_of(line) > self._room(width) for line in self.body)
 
     def folded(self, width: int) -> list[Line]:
         head, body, hidden = self.head, self.body, len(self.body) - self.most
@@ -45,13 +46,17 @@ class Card(NamedTuple):
         if body and not self.most:
             head, body = [*head, (DIM, " (ctrl+o shows it)")], []
         elif hidden > 1:
-            body = [more, *body[hidden:]] if self.keeps_end else [*body[: self.most], more]
-        cut = [clip(line, width * _ROWS_A_LINE) for line in (head, *body)]
-        return Card(cut[0], cut[1:], 0).whole(width)
+            body = [more, *body[hidden:]] if self.is_log else [*body[: self.most], more]
+        body = [clip(line, self._room(width)) for line in body]
+        return Card(clip(head, width * _ROWS_A_LINE), body, 0).whole(width)
 
     def whole(self, width: int) -> list[Line]:
         body = (row for line in self.body for row in wrap(line, width, [(DIM, BAR)], BAR))
         return [*wrap(self.head, width), *body]
+
+    def _room(self, width: int) -> int:
+        """A program's output is laid out in rows, which wrapping would jumble."""
+        return width - len(BAR) if self.is_log else width * _ROWS_A_LINE
 
 
 def title(call: events.ToolStarted) -> Line:
@@ -75,14 +80,14 @@ def tool(call: events.ToolStarted, end: events.ToolFinished, limit: Limits) -> C
     if end.ok and call.tool in ("read", "search", "skill"):
         size = count(len(end.images), "image") if end.images else count(len(body), "line")
         return Card([*head, (DIM, f"  {size}")], [], 0)
-    return Card(head, body, limit.card_lines, keeps_end=call.tool == "run_command")
+    return Card(head, body, limit.card_lines, is_log=call.tool == "run_command" and len(body) > 1)
 
 
 def check(done: Check, limit: Limits) -> Card:
     outcome = f"  {'passed' if done.ok else f'exit {done.status}'} in {done.secs:.1f} s"
     head = [mark(done.ok), (BOLD, "check "), ("", done.command), (DIM, outcome)]
     body = [] if done.ok or not done.output.strip() else lines(done.output, DIM)
-    return Card(head, body, limit.live_lines, keeps_end=True)
+    return Card(head, body, limit.live_lines, is_log=True)
 
 
 def thought(text: str, secs: float) -> Card:

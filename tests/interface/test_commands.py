@@ -1,12 +1,17 @@
 """The slash commands that work on the session and the workspace."""
 
 import re
+import shutil
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
+from summonr import Lane, Plan, Team
 from summonr.testing import call
 from summonr_cli.interface.commands import COMMANDS
 from tests.interface.terminal import ENTER, ESC, READY
-from tests.support import git, write_files
+from tests.support import eventually, git, write_files
 
 
 def test_help_diff_undo_redo_and_compact(start, model, repo):
@@ -87,6 +92,10 @@ def test_team(start, model, repo):
     t.until(lambda: "team merge" in t.text and "esc interrupts" not in t.visible)
     t.do("/team", "team merge")
     assert not (repo / "hi.txt").exists()
+    lane = start("team", "open", "main")
+    lane.see("has 1 turn", "Added.")
+    lane.enter("/exit")
+    assert lane.ended() == 0
     t.do("/team merge", "done")
     assert (repo / "hi.txt").read_text() == "hi\n"
 
@@ -111,3 +120,22 @@ def test_skills_and_settings(start, model, workspace, home):
     t.do("/new", "new session")
     t.do("/greet Ada", "Hello.")
     assert "Say hello to Ada" in model.requests[0].last and "skill" in model.requests[0].tools
+
+
+@pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
+def test_an_attended_worker_runs_in_the_interface(start, model, repo):
+    model.add(call("write", path="hi.txt", content="hi\n"), "Added.", "Steered.")
+    team = Team("local", check=[])
+    plan = Plan(lanes=[Lane(slug="main", instructions="Greet", files=["hi.txt"])])
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(team.run, plan, attended=True)
+        try:
+            eventually(lambda: len(model.requests) == 2 and team.status().lanes[0].tmux)
+            t = start("team", "open", "main")
+            t.see("Added.", READY)
+            t.enter("One more thing", "Steered.", READY)
+            t.enter("/exit")
+            assert run.result(60).ok and (repo / "hi.txt").exists()
+        finally:
+            if not run.done():
+                team.abort()

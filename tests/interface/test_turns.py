@@ -53,7 +53,7 @@ def test_a_turn_from_the_header_to_the_footer(start, model, repo, home):
     t.child.send("\x04")
     assert t.ended() == 0 and "summonr --session" in t.text and READY not in t.text
     assert "done" in summonr("doctor", "--logs").stdout
-    start().see("(last used)")
+    start().press("x", f"{POINTER} x", "(last used)")
 
 
 def test_typing_steers_and_escape_interrupts(start, model, settings, workspace):

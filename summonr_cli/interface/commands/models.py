@@ -23,9 +23,10 @@ class ModelPicker(Picker[Pick]):
         self._seat, agent = ui.seat, ui.seat.current
         self._now = (agent.endpoint.name, agent.endpoint.model) if agent else None
         rows = browse.statuses(ui.seat.config)
-        self.names = [only] if only else [row.name for row in rows if row.set_up]
-        if not self.names:
+        names = [only] if only else [row.name for row in rows if row.set_up]
+        if not names:
             raise ConfigError(NOT_SET_UP)
+        self._models = {name: browse.models(name, ui.seat.config) for name in names}
         self._redraw = ui.screen.redraw
         self.offer(self._choices(), self._now)
 
@@ -37,10 +38,12 @@ class ModelPicker(Picker[Pick]):
                     await browse.refresh_catalog(config)
                 elif (found := await browse.refresh_models(name, config)).failure:
                     self.problem = f"{name}: {found.detail or found.failure}"
+                for each in [name] if name else self._models:
+                    self._models[each] = await asyncio.to_thread(browse.models, each, config)
                 self.offer(self._choices())
                 self._redraw()
 
-        await asyncio.gather(*map(update, [*self.names, None]))
+        await asyncio.gather(*map(update, [*self._models, None]))
 
     def press(self, key: str, data: str = "") -> None:
         super().press(key, data)
@@ -55,12 +58,11 @@ class ModelPicker(Picker[Pick]):
             self.offer(self._choices())
 
     def _choices(self) -> list[tuple[Pick, list[str]]]:
-        config = self._seat.config
-        marks = {"current": self._now, "default": _default(config)}
+        marks = {"current": self._now, "default": _default(self._seat.config)}
         return [
             ((name, model.id), _row(name, model, marks))
-            for name in self.names
-            for model in browse.models(name, config)
+            for name, models in self._models.items()
+            for model in models
         ]
 
 
