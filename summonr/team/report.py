@@ -8,6 +8,7 @@ from summonr.team.shared import is_shared
 from summonr.team.state import LaneResult, TeamResult
 
 _CHECK_LINES = 20
+_NEED_FIXES = ({"stray"}, {"conflict"}, {"stray", "conflict"})  # Resuming changes nothing.
 _FIX = 'summonr team fix {} "WHAT TO CHANGE"'
 
 
@@ -97,6 +98,6 @@ def _next_steps(run: TeamResult) -> Iterator[str]:
         yield "Accept it: summonr team merge"
     elif run.status == "not_landed":
         yield "Once that is dealt with: summonr team merge"
-    else:
+    elif {lane.state for lane in run.lanes} - {"clean"} not in _NEED_FIXES:
         yield "Go on with all that is unfinished: summonr team resume"
     yield "Give up, keeping the work on branches: summonr team abort"

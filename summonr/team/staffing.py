@@ -29,7 +29,9 @@ def hire(
 ) -> tuple[Worker, Worker | None]:
     """The unattended worker, and the attended one if the run has any. `options` are `Agent`'s."""
     vendor, config, model = run.settings["vendor"], options["config"], options["model"]
-    if run.attended and not has_tmux():
+    # Landing finished work needs no model, no program and no tmux.
+    needed = not run.lanes or any(lane.state == "waiting" for lane in run.lanes)
+    if needed and run.attended and not has_tmux():
         raise ConfigError("Attended workers need tmux. Install it, and unset SUMMON_DISABLE_TMUX.")
     if (run.attended or vendor != BUILT_IN) and restricted:
         raise ConfigError(
@@ -37,7 +39,8 @@ def hire(
             "Use those, or leave it out."
         )
     if vendor == BUILT_IN:
-        choose(options["endpoint"], config, model=model, effort=options["effort"])
+        if needed:
+            choose(options["endpoint"], config, model=model, effort=options["effort"])
         return BuiltIn(**options), _interface(folder, config, options) if run.attended else None
 
     def worker(words: str, *, attended: bool) -> Program:
@@ -49,7 +52,8 @@ def hire(
             reads_stdin=VENDORS[vendor].reads_stdin,
         )
 
-    vendors.program(vendor)
+    if needed:
+        vendors.program(vendor)
     attended = worker(VENDORS[vendor].attended, attended=True) if run.attended else None
     return worker(VENDORS[vendor].headless, attended=False), attended
 

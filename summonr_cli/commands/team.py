@@ -70,7 +70,7 @@ def init(host: str, vendor: str | None) -> None:
 @_working
 def run(plan: Path, review: bool, attended: bool, local: bool, **flags: Any) -> int:
     """Build a plan. If a run of the same plan was interrupted, it goes on."""
-    given = sys.stdin.read() if plan == Path("-") else plan
+    given = sys.stdin.buffer.read().decode(errors="replace") if plan == Path("-") else plan
     return _work(lambda t: t.run(given, review=review, local=local, attended=attended), **flags)
 
 

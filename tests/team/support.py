@@ -1,5 +1,6 @@
 """A scripted model that plays every worker of a team, and ways to look at the outcome."""
 
+import contextlib
 import json
 import os
 import re
@@ -80,3 +81,22 @@ def stand_in(tmp_path, monkeypatch, name, script):
     write_files(tmp_path, {f"bin/{name}": f"#!/bin/sh\n{script}\n"})
     (tmp_path / "bin" / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
+
+
+@contextlib.asynccontextmanager
+async def editor(repo, heard):
+    """An MCP client of the server in `.mcp.json`. Yields a function that calls a tool."""
+    from mcp import Client, StdioServerParameters
+
+    entry = json.loads((repo / ".mcp.json").read_text())["mcpServers"]["summon-agents"]
+    entry["env"] |= os.environ
+
+    async def hear(progress, total, message):
+        heard.append(message)
+
+    async def ask(tool, **arguments):
+        result = await client.call_tool(f"summon_{tool}", arguments, progress_callback=hear)
+        return result.content[0].text
+
+    async with Client(StdioServerParameters(**entry)) as client:
+        yield ask

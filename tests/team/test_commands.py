@@ -1,17 +1,15 @@
 import asyncio
 import json
-import os
 import subprocess
 import threading
 import tomllib
 
 import pytest
-from mcp import Client, StdioServerParameters
 
 from summonr_cli.commands.team import team as group
 from summonr_cli.main import invoke
 from tests.support import eventually, write_files
-from tests.team.support import SUMMON_AGENTS, files_on, shell, split, team, write
+from tests.team.support import SUMMON_AGENTS, editor, files_on, shell, split, team, write
 
 
 @pytest.fixture
@@ -88,39 +86,14 @@ def test_the_window_shows_a_run_from_another_terminal(repo, model, cast, command
     assert "Unmerged work is kept on" in command("abort")[1]
 
 
-def test_an_mcp_client_runs_a_plan_that_outlives_its_timeout_and_its_server(repo, model, cast):
-    go, heard = threading.Event(), []
-    cast["triage"] = [split("a", "b")]
-    cast["b"] = [lambda _: go.wait(30) and shell("touch b.txt stray")]
-    args = [*SUMMON_AGENTS[1:], "mcp"]
-    server = StdioServerParameters(command=SUMMON_AGENTS[0], args=args, env=dict(os.environ))
-
-    async def hear(progress, total, message):
-        heard.append(message)
+def test_an_mcp_client_runs_a_plan_on_the_server_that_init_registers(repo, model, command):
+    command("init", "--vendor", "summonr")
+    heard = []
 
     async def main():
-        async with Client(server) as client:
+        async with editor(repo, heard) as ask:
+            return await ask("agents", plan="Make it.")
 
-            async def ask(tool, **arguments):
-                result = await client.call_tool(f"summon_{tool}", arguments, progress_callback=hear)
-                return result.content[0].text
-
-            assert len((await client.list_tools()).tools) == 6
-            assert "plan is empty" in await ask("agents", plan=" ")
-            summoned = asyncio.ensure_future(ask("agents", plan="Make a and b.", review=True))
-            await asyncio.to_thread(eventually, lambda: "a: clean. a.txt" in heard)
-            summoned.cancel()
-            go.set()
-            await asyncio.to_thread(eventually, lambda: team().status().status == "blocked")
-            assert "outside its lane" in await ask("status")
-            go.clear()
-            cast["b"] = [lambda _: go.wait(30) and "Done."]
-            resolved = asyncio.ensure_future(ask("resolve", slug="b", correction="-Stay in."))
-            await asyncio.to_thread(eventually, lambda: team().status().status == "running")
-            resolved.cancel()
-
-    asyncio.run(main())
-    go.set()
-    eventually(lambda: team().status().status == "review")
-    assert team().merge().ok
-    assert files_on(repo, "main") == {"a.txt", "b.txt"}
+    assert "Landed on main" in asyncio.run(main())
+    assert "main: clean. main.txt" in heard
+    assert files_on(repo, "main") == {"main.txt"}

@@ -131,11 +131,14 @@ def test_a_repair_that_weakens_the_tests_does_not_land_unasked(repo, model, cast
     assert result.ok and not result.verified
 
 
-def test_review_holds_the_work_and_a_moved_branch_is_checked_again(repo, model, tmp_path):
+def test_review_holds_the_work_and_a_moved_branch_is_checked_again(
+    repo, model, tmp_path, monkeypatch
+):
     log = tmp_path / "checked"
     held = team(model, check=f"echo * >> {log}").run(plan("a"), review=True)
     assert (held.status, held.ok, files_on(repo, "main")) == ("review", True, set())
     commit(repo, {"new.txt": "x"})
+    monkeypatch.delenv("SUMMONR_BASE_URL")  # Landing needs no model.
     assert team().merge().status == "done"
     assert log.read_text().splitlines() == ["README.md a.txt", "README.md a.txt new.txt"]
     with pytest.raises(ConfigError, match="none is left"):

@@ -1,6 +1,7 @@
 """Workers that are other programs, played by shell scripts."""
 
 import asyncio
+import signal
 import subprocess
 
 import pexpect
@@ -77,7 +78,10 @@ def test_an_attended_worker_is_steered_through_open_and_merged_when_it_exits(
     assert (repo / "a.txt").read_text() == "steered\n"
 
 
-def test_a_worker_in_tmux_does_not_outlive_a_killed_team(repo, tmp_path, monkeypatch, tmux, model):
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 143)])
+def test_a_worker_in_tmux_does_not_outlive_its_team(
+    repo, tmp_path, monkeypatch, tmux, model, number, status
+):
     pid = tmp_path / "pid"
     stand_in(tmp_path, monkeypatch, "codex", f"echo $$ > {pid}; echo thinking; exec sleep 100")
     command = [*SUMMON_AGENTS, "run", "--plan", "-", "--vendor", "codex"]
@@ -86,5 +90,6 @@ def test_a_worker_in_tmux_does_not_outlive_a_killed_team(repo, tmp_path, monkeyp
         run.stdin.close()
         eventually(lambda: any(r.triage and r.triage.activity == "thinking" for r in team().runs()))
         assert team().status().triage.tmux
-        run.kill()
+        run.send_signal(number)
+    assert (run.returncode, team().status().status) == (status, "interrupted")
     eventually(lambda: not alive(int(pid.read_text())))
