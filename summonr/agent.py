@@ -113,7 +113,8 @@ class Agent:
         self._tools, self._given_extensions = _sort_tools(tools)
         self._hooks = hooks
         self.variables: dict[str, object] = dict(instance("variables", variables, Mapping) or {})
-        self._in_kernel = False
+        self.draws = False
+        """Whether a run is drawn in the notebook cell that calls it. In a kernel it starts on."""
         if variables is not None or "ipykernel" in sys.modules:
             self._join_notebook()
         self._steering: deque[str] = deque()
@@ -302,14 +303,14 @@ class Agent:
         from summonr.notebook import dialogs, extensions, in_kernel
 
         self._given_extensions += extensions(self.variables)
-        self._in_kernel = in_kernel()
-        if self._in_kernel:
+        self.draws = in_kernel()
+        if self.draws:
             self.approve = self.approve or dialogs.approve
             self.answer = self.answer or dialogs.answer
 
     def _watcher(self) -> contextlib.AbstractContextManager[OnEvent | None]:
         """Who sees a run's events: `on_event`, or else the notebook cell that called."""
-        if self.on_event or not self._in_kernel:
+        if self.on_event or not self.draws:
             return contextlib.nullcontext(self.on_event)
         from summonr.notebook.cell import Cell
 

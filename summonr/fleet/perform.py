@@ -64,6 +64,7 @@ async def _run(
             session=session_for(id, folder, config),
             config=config,
         ) as agent:
+            agent.draws = False
             return Outcome.of(await agent.arun(_Whole(job.task)))
     except SummonrError as error:
         return (Outcome.of(error.result) if error.result else Outcome(session=id)).failed(error)

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from summonr import Budget, Config, Goal, Job, JobResult, Policy, run_many
+from summonr import Budget, Config, Goal, Job, JobResult, Policy, require_extra, run_many
 from summonr.endpoint import choose
 from summonr_cli.flags import PARAMS
 from summonr_cli.output import json_option, listing, note, say_json
@@ -85,12 +85,8 @@ def _cluster(address: str | None, config: Config) -> Iterator[tuple[Executor | N
     if not address:
         yield None, None
         return
-    try:
-        distributed: Any = importlib.import_module("distributed")
-    except ImportError:
-        raise click.ClickException(
-            "--scheduler needs Dask. Install it with: pip install 'summonr[dask]'"
-        ) from None
+    require_extra("dask", "--scheduler", "distributed")
+    distributed: Any = importlib.import_module("distributed")
     try:
         client = distributed.Client(address, timeout=config.limit.scheduler_connect_secs)
     except (OSError, ValueError) as error:

@@ -69,7 +69,7 @@ def test_no_endpoint_is_one_message():
 def test_a_missing_extra_names_the_install_command(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert invoke(fleet, [*ARGS[1:], "--scheduler", "127.0.0.1:1", "."], "summonr") == 1
-    assert "pip install 'summonr[dask]'" in capsys.readouterr().err
+    assert "pip install '.[dask]'" in capsys.readouterr().err
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(home):
