@@ -32,7 +32,13 @@ class Embedded:
             served = replace(self._endpoint, base_url=url, api_key=process.key)
             self._models[process] = HttpModel(served, self._config)
         watched = functools.partial(_unless_stopped, process, emit)
-        return await self._models[process].complete(request, watched)
+        try:
+            return await self._models[process].complete(request, watched)
+        except ProviderError as error:
+            if error.kind != "unreachable":
+                raise
+            process.stop()  # Its port can close before its end is seen.
+            raise ProviderError(_STOPPED, kind="unreachable") from None
 
     async def aclose(self) -> None:
         self._release()
