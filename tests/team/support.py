@@ -7,6 +7,8 @@ import re
 import sys
 from pathlib import Path
 
+from mcp import Client, StdioServerParameters
+
 from summonr import Config
 from summonr.team import Lane, Plan, Team
 from summonr.testing import call
@@ -86,8 +88,6 @@ def stand_in(tmp_path, monkeypatch, name, script):
 @contextlib.asynccontextmanager
 async def editor(repo, heard):
     """An MCP client of the server in `.mcp.json`. Yields a function that calls a tool."""
-    from mcp import Client, StdioServerParameters
-
     entry = json.loads((repo / ".mcp.json").read_text())["mcpServers"]["summon-agents"]
     entry["env"] |= os.environ
 
