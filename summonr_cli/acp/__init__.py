@@ -1,0 +1,1 @@
+"""The Agent Client Protocol: an editor's requests in, an agent's events out."""
