@@ -21,7 +21,6 @@ from summonr.workspace.checkpoints.index import State, copy_index, last_state, s
 from summonr.workspace.checkpoints.records import Snapshot
 from summonr.workspace.checkpoints.repository import Repository, ignored
 from summonr.workspace.checkpoints.store import Store
-from summonr.workspace.checkpoints.store import folder_key as folder_key
 from summonr.workspace.git import git, joined, split
 
 Progress = Callable[[str], None]
