@@ -30,11 +30,20 @@ class Cell:
         self._lock = threading.Lock()
         self._timer: threading.Timer | None = None
         self._begun = self._ended = False
+        self._tick: asyncio.TimerHandle | None = None
 
     def __enter__(self) -> Any:
+        self._keep_awake()
         return self._show
 
+    def _keep_awake(self) -> None:
+        """In a cell that awaits, the kernel acts on the stop button only when its loop wakes."""
+        if loop := asyncio._get_running_loop():
+            self._tick = loop.call_later(self._limit.notebook_redraw_secs, self._keep_awake)
+
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if self._tick:
+            self._tick.cancel()
         stopped = isinstance(error, KeyboardInterrupt | asyncio.CancelledError)
         if isinstance(error, SummonrError) and error.result:
             self._end(error.result)

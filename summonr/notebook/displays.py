@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from summonr.team import TeamResult
 
 _TITLE_CHARS = 100
-_BAR_PIXELS = 160
+_BAR_PIXELS = 80
 _TOKEN_TINTS = {"cached": m.GREY, "cache_write": m.AMBER, "input": m.BLUE, "output": m.GREEN}
 
 

@@ -34,12 +34,16 @@ async def interruptible(work: Callable[[], Any]) -> Any:
         except _Cancelled:
             return None
 
+    # Shielded, because a cancelled `call_user` waits for the very work that must be stopped.
+    call = asyncio.ensure_future(runtime.call_user(guarded))
     try:
-        return await runtime.call_user(guarded)
+        return await asyncio.shield(call)
     except asyncio.CancelledError:
         with lock:
             cancelled = True
             for thread in threads:
                 error = ctypes.py_object(_Cancelled)
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), error)
+        call.cancel()
+        await asyncio.wait([call])
         raise

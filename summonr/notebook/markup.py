@@ -6,6 +6,7 @@ keeps the theme's colour and tints are translucent, so that both light and dark 
 
 import functools
 import html
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -98,11 +99,17 @@ def diff(text: str, most: int) -> Html:
                 tag("div", row or " ", style=f"background-color:rgba({tint},.2)" if tint else "")
             )
         elif row.startswith("--- "):
-            name = row if following == "+++ /dev/null" else following
-            rows.append(tag("div", name[4:].replace(name[4:6], "", 1), style="font-weight:bold"))
+            rows.append(_file_name(row[4:], following[4:]))
+        elif binary := re.fullmatch("Binary files (.+?) and (.+) differ", row):
+            rows.append(_file_name(binary[1], binary[2], " binary"))
         elif not row.startswith(("diff ", "index ", "+++ ", "new file mode")):
             rows.append(tag("div", row, style="opacity:.7"))
     return tag("div", *rows, style=f"{_BLOCK};max-height:32em;overflow:auto") if text else Html()
+
+
+def _file_name(old: str, new: str, note: str = "") -> Html:
+    name = re.sub('^("?)[ab]/', r"\1", old if new == "/dev/null" else new)
+    return tag("div", tag("b", name), faint(note))
 
 
 def table(rows: Sequence[Mapping[str, Any]], *, left: Sequence[str] = ()) -> Html:
@@ -118,7 +125,8 @@ def table(rows: Sequence[Mapping[str, Any]], *, left: Sequence[str] = ()) -> Htm
         return Html()
     head = tag("thead", cells("th", {key: key for key in rows[0]}))
     body = tag("tbody", *(cells("td", row) for row in rows))
-    return tag("table", head, body, style="margin:6px 0;table-layout:auto")
+    whole = tag("table", head, body, style="margin:6px 0;table-layout:auto;white-space:nowrap")
+    return tag("div", whole, style="overflow-x:auto")
 
 
 def markdown(text: str, most: int) -> Html:

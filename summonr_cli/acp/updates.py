@@ -71,7 +71,8 @@ def history(messages: Sequence[Message], root: Path) -> Iterator[Any]:
     """A stored conversation, as if it were happening."""
     for message in messages:
         if message.role == "user":
-            for content in (_text(message.text), *map(_image, message.images)):
+            contents: list[Any] = [_text(message.text), *map(_image, message.images)]
+            for content in contents:
                 yield s.UserMessageChunk(session_update="user_message_chunk", content=content)
         elif message.role == "tool":
             ok, images = not message.failed, tuple(message.images)
