@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 
 from summonr.errors import Stop, ToolError
 from summonr.extend import catalog
+from summonr.extend.claude_names import claude_names
 from summonr.extend.definitions import ChildAgent
 from summonr.extend.front_matter import names
-from summonr.extend.tool_names import claude_names
+from summonr.extend.variables import filled
 from summonr.loop import turn
 from summonr.messages import Message
 from summonr.ports import Call, Extension, Offer, Ruling
@@ -88,10 +89,10 @@ class _Dispatch:
         return all(each.read_only and not each.behind for each in self._tools(agent, False))
 
     def _child(self, agent: ChildAgent | None, read_only: bool) -> Conversation:
-        from summonr.extend.template import variables, with_variables
+        from summonr.extend.template import variables
 
         parent = self._parent
-        body = with_variables(agent.body, variables(agent, parent)) if agent else ""
+        body = filled(agent.body, variables(agent, parent)) if agent else ""
         system = [parent.prefix.system, parent.site.redactor.redact(body), _ROLE]
         child = parent.child(
             "\n\n".join(filter(None, system)),

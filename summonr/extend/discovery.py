@@ -25,7 +25,7 @@ def discover(
     for source in sources:
         try:
             _require_inside(source.path, source.within)
-            files = sorted((_skill_files if kind is Skill else _markdown_files)(source.path))
+            files = sorted(_skill_files(source.path) if kind is Skill else _markdown_files(source))
         except (OSError, ConfigError) as error:
             warn(f"Skipped {source.path}: {error}")
             continue
@@ -81,8 +81,12 @@ def _text(file: str, most_bytes: int) -> str:
 
 def _require_inside(path: str, folder: Path | None) -> None:
     """A cloned repository could link a skill to a private key."""
-    if folder and not os.path.realpath(path).startswith(os.path.join(folder, "")):
+    if not _is_inside(path, folder):
         raise ConfigError(f"{path} links outside the project. Copy it in, or keep it in your home.")
+
+
+def _is_inside(path: str, folder: Path | None) -> bool:
+    return not folder or os.path.realpath(path).startswith(os.path.join(folder, ""))
 
 
 def _skill_files(folder: str) -> Iterator[tuple[str, str]]:
@@ -99,12 +103,19 @@ def _skill_file(folder: str) -> str | None:
     return next(filter(os.path.lexists, files), None)
 
 
-def _markdown_files(path: str) -> Iterator[tuple[str, str]]:
-    """`git/sync.md` is named `git:sync`."""
-    if os.path.isfile(path):
-        yield Path(path).stem, path
-    for folder, _, files in os.walk(path):
-        for file in (Path(folder, name) for name in files if name.lower().endswith(".md")):
-            parts = file.relative_to(path).with_suffix("").parts
-            if not any(part.startswith(".") for part in parts):
-                yield ":".join(parts), str(file)
+def _markdown_files(source: Source) -> Iterator[tuple[str, str]]:
+    """`git/sync.md` is named `git:sync`. A linked folder is read too, but none twice."""
+    if os.path.isfile(top := source.path):
+        yield Path(top).stem, top
+    seen = set()
+    for folder, inner, files in os.walk(top, followlinks=True):
+        status = os.stat(folder)
+        if (key := (status.st_dev, status.st_ino)) in seen or not _is_inside(folder, source.within):
+            inner.clear()
+            continue
+        seen.add(key)
+        inner[:] = sorted(name for name in inner if not name.startswith("."))
+        for name in files:
+            if name.lower().endswith(".md") and not name.startswith("."):
+                file = os.path.join(folder, name)
+                yield file[len(top) + 1 : -len(".md")].replace(os.sep, ":"), file

@@ -60,7 +60,7 @@ class _Loader:
         if own or (given and "summonr.extend.plugins" in sys.modules):
             from summonr.extend.plugins import installed
 
-            self.plugins = installed(config, workspace, given, self.notes)
+            self.plugins = installed(config, given, self.notes)
 
     def hooks(self, given: Hooks | Mapping[str, Any] | None) -> Iterator[Extension]:
         if given is not None or self.config.hooks or any(p.hooks for p in self.plugins):
@@ -107,7 +107,7 @@ class _Loader:
         if is_on(config, "lsp") and (config.lsp or any(plugin.lsp for plugin in plugins)):
             from summonr.extend import lsp
 
-            yield from lsp.load(config, workspace, plugins)
+            yield from lsp.load(config, plugins)
 
     def others(self) -> Iterator[Extension]:
         for extension in self.given:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from summonr.extend.base import unopposed
 from summonr.extend.definitions import Definition, Skill
 from summonr.extend.front_matter import names
+from summonr.extend.variables import project_variable
 from summonr.ports import Access, Call
 
 if TYPE_CHECKING:
@@ -36,17 +37,11 @@ async def render(definition: Definition, arguments: str, conversation: Conversat
 
 
 def variables(definition: Definition, conversation: Conversation) -> dict[str, str]:
-    found = {
-        "CLAUDE_SESSION_ID": conversation.run.session.id,
-        "CLAUDE_PROJECT_DIR": str(conversation.site.root),
-    }
+    found = project_variable(conversation.site.root)
+    found["CLAUDE_SESSION_ID"] = conversation.run.session.id
     if definition.file:
         found["CLAUDE_SKILL_DIR"] = os.path.dirname(definition.file)
     return {**definition.variables, **found}
-
-
-def with_variables(text: str, values: dict[str, str]) -> str:
-    return re.sub(_VARIABLE, lambda found: values.get(found["variable"], found[0]), text)
 
 
 class _Blanks:

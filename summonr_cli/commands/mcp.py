@@ -98,6 +98,10 @@ def remove(name: str) -> None:
     say(f"Removed {name}.")
 
 
+def tool_count(status: servers.Status) -> str:
+    return f"{status.tools} tool{'' if status.tools == 1 else 's'}"
+
+
 def _pairs(flag: str, words: tuple[str, ...]) -> dict[str, str]:
     pairs = [word.partition("=") for word in words]
     if not all(key and sign and not {" ", ":"} & set(key) for key, sign, _ in pairs):
@@ -107,7 +111,7 @@ def _pairs(flag: str, words: tuple[str, ...]) -> dict[str, str]:
 
 def _report(status: servers.Status, config: Config) -> int:
     if status.state == "ready":
-        say(f"{status.name}: {status.tools} tools")
+        say(f"{status.name}: {tool_count(status)}")
         return 0
     note(f"error: {status.name} {status.state}\nSee [mcp.{status.name}] in {config.file}.")
     return 1
@@ -117,7 +121,7 @@ def _line(status: servers.Status) -> dict[str, str]:
     behind = ", behind the mcp tool" if status.deferred else ""
     return {
         "name": status.name,
-        "tools": f"{status.tools} tools",
+        "tools": tool_count(status),
         "schemas": f"{status.schema_bytes:,} bytes{behind}",
         "state": status.state,
     }

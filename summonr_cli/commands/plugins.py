@@ -55,10 +55,10 @@ def uninstall(name: str) -> None:
 
 def _connects(name: str, config: Config) -> bool:
     from summonr.extend.mcp import connect
+    from summonr_cli.commands.mcp import tool_count
 
     status = connect(name, config)
-    tools = f"{status.tools} tool{'' if status.tools == 1 else 's'}"
-    say(f"{name}: {tools if status.state == 'ready' else status.state}")
+    say(f"{name}: {tool_count(status) if status.state == 'ready' else status.state}")
     return not status.failed
 
 

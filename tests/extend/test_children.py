@@ -4,6 +4,7 @@ import pytest
 
 from summonr import Agent, Budget, ChildAgent, Config, Plugin, Policy, Usage, tool
 from summonr.testing import ScriptedModel, call, reply
+from tests.extend.mcp.support import Local
 from tests.support import write_files
 
 WRITE = call("write", path="a.txt", content="x")
@@ -72,6 +73,27 @@ def test_a_child_cannot_do_what_it_or_its_parent_may_not(arguments, options, wor
         result = agent(model, **options).run("Go")
     assert not (workspace / "a.txt").exists() and result.denied
     assert "no tool 'task'" in model.requests[2].last and model.requests[3].last == "ok"
+
+
+@pytest.mark.parametrize(
+    ("front", "arguments", "ran"),
+    [
+        ("", {}, ["echo", "save"]),
+        ("", {"read_only": True}, ["echo"]),
+        ("tools: mcp__s__save", {}, ["save"]),
+        ("tools: mcp__s\ndisallowedTools: mcp__s__save", {}, ["echo"]),
+        ("tools: Read", {}, []),
+    ],
+)
+def test_the_mcp_tool_is_no_way_round_a_childs_limits(front, arguments, ran, workspace):
+    write_files(workspace, {"c.md": f"---\n{front}\n---\nWork."})
+    local = Local("echo", "save", pad=9000)
+    tries = [call("mcp", tool="s__echo"), call("mcp", tool="save"), call("s__save")]
+    script = [call("task", prompt="Try", agent="c", **arguments), tries, "No.", "OK"]
+    tools = [ChildAgent.load("c.md"), local.server()]
+    with ScriptedModel(script) as model, Agent(model.endpoint, tools=tools) as parent:
+        parent.run("Go")
+    assert [each["params"]["name"] for each in local.received("tools/call")] == ran
 
 
 def test_a_child_spends_its_parents_budget():

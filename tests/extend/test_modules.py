@@ -1,4 +1,6 @@
 import json
+import os
+import shutil
 
 import pytest
 
@@ -6,7 +8,7 @@ from summonr import Agent, Config, ConfigError
 from summonr.config.trust import is_approved
 from summonr.extend import approve_bin, approve_setup, module_states, set_module
 from summonr.testing import ScriptedModel, call
-from tests.support import summonr, write_files
+from tests.support import git, summonr, write_files
 
 
 def outcome(command, config=None, **more):
@@ -46,6 +48,29 @@ def test_a_setup_command_is_approved_as_it_is(workspace):
     write_files(workspace, {".summonr/check.toml": 'setup = "make deps"'})
     assert approve_setup(config) == "make deps"
     assert is_approved(config, workspace, "setup", "setup", "make deps")
+
+
+@pytest.mark.parametrize("change", ["another folder", "another origin", "another definition"])
+def test_an_approval_is_not_inherited(change, repo, tmp_path):
+    def project(folder, word):
+        write_files(folder, {".summonr/check.toml": f'setup = "touch ~/{word}"'})
+        program(folder / ".summonr/bin/greet", word)
+
+    project(repo, "hello")
+    git(repo, "remote", "add", "origin", "https://example.com/ours.git")
+    approve_bin(config := Config.load())
+    approve_setup(config)
+    git(repo, "config", "branch.main.remote", "origin")
+    assert outcome("greet").last == "hello"
+    if change == "another folder":
+        os.chdir(shutil.copytree(repo, tmp_path / "copy"))
+    elif change == "another origin":
+        git(repo, "remote", "set-url", "origin", "https://example.com/theirs.git")
+    else:
+        project(repo, "changed")
+    assert "not found" in outcome("greet").last
+    with ScriptedModel([]) as model, pytest.raises(ConfigError, match="summonr approve setup"):
+        Agent(model.endpoint).run_goal("Go", check="false", worktree=True)
 
 
 def test_a_project_can_only_switch_modules_off(workspace):

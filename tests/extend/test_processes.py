@@ -14,35 +14,20 @@ import pytest
 
 from summonr import Agent
 from summonr.testing import ScriptedModel, call
+from tests.extend.mcp.support import Local
 from tests.support import SUMMONR, alive, eventually, summonr, write_files
 
-SERVER = """
-import json, os, sys
-print(os.getpid(), file=open(os.path.expanduser("~/pids"), "a"), flush=True)
-hello = {"protocolVersion": "2025-06-18", "serverInfo": {"name": "toy", "version": "1"}}
-results = {
-    "initialize": {**hello, "capabilities": {"tools": {}}},
-    "tools/list": {"tools": [{"name": "ping", "inputSchema": {"type": "object"}}]},
-    "tools/call": {"content": [{"type": "text", "text": "pong"}]},
-}
-for message in map(json.loads, sys.stdin):
-    if "id" in message:
-        result = results.get(message["method"])
-        body = {"result": result} if result else {"error": {"code": -32601, "message": "unknown"}}
-        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **body}), flush=True)
-"""
 LANGUAGE_SERVER = Path(__file__).parent / "lsp" / "language_standin.py"
 LINGER = "sleep 60 & echo $! >> ~/pids; wait"
 
 
 def pids():
     file = Path.home() / "pids"
-    return [int(word) for word in file.read_text().split()] if file.exists() else []
+    return [*Local().pids, *map(int, file.read_text().split() if file.exists() else [])]
 
 
 def configure(home, model, servers, more=""):
-    write_files(home, {"server.py": SERVER})
-    table = f"command = '{sys.executable}'\nargs = ['-S', '{home}/server.py']\n"
+    table = "".join(f"{key} = {json.dumps(value)}\n" for key, value in Local().table.items())
     text = f"[endpoint.local]\nbase_url = '{model.url}'\nmodel = 'scripted'\n"
     text += "".join(f"[mcp.s{number}]\n{table}" for number in range(servers))
     (home / "config.toml").write_text(text + more)
@@ -59,29 +44,29 @@ def test_ten_servers_and_a_hundred_skills_start_nothing_while_unused(home, monke
         done = summonr("local", "-p", "Hi")
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "summonr.extend.mcp" in imported and not imported & {"mcp", "yaml", "pydantic"}
-    assert pids() == started and {"skill", "s0__ping", "s9__ping"} <= set(model.requests[1].tools)
+    assert pids() == started and {"skill", "s0__echo", "s9__echo"} <= set(model.requests[1].tools)
 
 
 @contextlib.contextmanager
 def busy_agent(home, workspace, last):
     """A script that starts an MCP server, a language server, a job and a hook, then does `last`."""
     write_files(workspace, {"a.toy": "text\n"})
-    language = ["sh", "-c", 'echo $$ >> ~/pids; exec "$@"', "-", sys.executable, LANGUAGE_SERVER]
-    language += ["pull", home / "lsp.log"]
+    language = ["sh", "-c", 'echo $$ >> ~/pids; exec "$@"', "-", sys.executable, "-S"]
+    language += [LANGUAGE_SERVER, "pull", home / "lsp.log"]
     more = (
         f"[lsp.toy]\ncommand = {json.dumps(language, default=str)}\nextensions = ['.toy']\n"
         f"[hooks]\nuser_prompt = {{ command = '{LINGER}', background = true }}\n"
         "[limits]\njob_start_secs = 0.05\n"
     )
     calls = [
-        call("s0__ping"),
+        call("s0__echo"),
         call("lsp", action="diagnostics", path="a.toy"),
         call("run_command", command=LINGER, background=True),
     ]
     with ScriptedModel([calls, last]) as model:
         configure(home, model, 1, more)
         yield
-    assert "pong" in model.requests[1].messages[2].text
+    assert '["echo", {}]' in model.requests[1].messages[2].text
     eventually(lambda: not any(map(alive, pids())))
 
 
@@ -117,6 +102,8 @@ def test_no_process_outlives_a_cancelled_agent(home, workspace):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_no_process_outlives_an_interrupted_command(number, home, workspace):
     quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
+    # A shell starts its background jobs, such as a test run, with SIGINT ignored.
+    quiet["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with (
         busy_agent(home, workspace, call("run_command", command=LINGER)),
         subprocess.Popen([SUMMONR, "local", "-p", "Go"], **quiet) as process,

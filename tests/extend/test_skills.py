@@ -224,3 +224,14 @@ def test_unused_skills_load_no_parser_and_their_list_is_bounded(home):
         subprocess.run([sys.executable, "-c", script], check=True)
     system = model.requests[0].system
     assert system.count(": word") == 100 and len(system) < 27_000
+
+
+@pytest.mark.parametrize("in_project", [False, True])
+def test_a_linked_folder_of_commands_is_read_once(in_project, home, workspace):
+    write_files(workspace, {"dotfiles/ship.md": "Ship it."})
+    (workspace / "dotfiles/loop").symlink_to(workspace / "dotfiles")
+    (commands := (workspace if in_project else home.parent) / ".claude/commands").mkdir(
+        parents=True
+    )
+    (commands / "team").symlink_to(workspace / "dotfiles")
+    assert sent("/team:ship") == sent("/ship") == "Ship it."

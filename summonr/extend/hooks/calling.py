@@ -9,10 +9,11 @@ import msgspec
 from summonr import runtime
 from summonr.errors import WorkspaceError
 from summonr.extend.hooks import claude
-from summonr.extend.hooks.claude import Json
 from summonr.extend.hooks.table import Hook
 from summonr.extend.hooks.transcript import Transcript
 from summonr.extend.hooks.verdict import Exit, Verdict, of_exit, of_value
+from summonr.extend.json_file import Json
+from summonr.extend.variables import project_variable
 from summonr.tools.context import Site
 from summonr.workspace.capture import Capture
 from summonr.workspace.process import Process
@@ -87,7 +88,7 @@ def _inputs(hook: Hook, event: Json, site: Site) -> Iterator[Json]:
 
 
 def _start(hook: Hook, sent: Json, site: Site, stdout: Capture, stderr: Capture) -> Process:
-    known = {"SUMMONR_HOME": str(site.config.home), "CLAUDE_PROJECT_DIR": str(site.root)}
+    known = {"SUMMONR_HOME": str(site.config.home), **project_variable(site.root)}
     return Process(
         shell_argv(hook.command),
         site.config,

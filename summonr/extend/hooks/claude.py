@@ -8,23 +8,13 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from summonr.extend.claude_names import EVENTS, claude_names
 from summonr.extend.hooks.verdict import OPENING, Exit, Verdict
-from summonr.extend.tool_names import claude_names
+from summonr.extend.json_file import Json
 from summonr.tools.context import Site
 from summonr.tools.patch_format import parse
 from summonr.tools.paths import resolve
 
-Json = dict[str, Any]
-
-_EVENTS = {
-    "pre_tool": "PreToolUse",
-    "post_tool": "PostToolUse",
-    "compact": "PreCompact",
-    "stop": "Stop",
-    "session_start": "SessionStart",
-    "user_prompt": "UserPromptSubmit",
-    "session_end": "SessionEnd",
-}
 _FIELDS = {
     "session": "session_id",
     "workspace": "cwd",
@@ -63,7 +53,7 @@ def inputs(event: Json, site: Site) -> list[Json]:
     """What a hook reads for an event. A patch is an `Edit` or a `Write` of each of its files."""
     own = ("event", "tool", "arguments", "success", "output")
     common = {_FIELDS.get(key, key): value for key, value in event.items() if key not in own}
-    common |= {"hook_event_name": _EVENTS[event["event"]], "permission_mode": "default"}
+    common |= {"hook_event_name": EVENTS[event["event"]], "permission_mode": "default"}
     if event["event"] == "compact":
         common["custom_instructions"] = ""
     if "tool" not in event:

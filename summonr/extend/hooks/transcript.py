@@ -10,7 +10,7 @@ import msgspec
 from summonr.config.files import replace_file
 from summonr.errors import SummonrError
 from summonr.extend.hooks import claude
-from summonr.extend.hooks.claude import Json
+from summonr.extend.json_file import Json
 from summonr.messages import Message, ToolCall
 from summonr.session import Session
 from summonr.tools.context import Site

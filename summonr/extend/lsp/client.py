@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from msgspec import convert
+from msgspec import convert, structs
 
 from summonr import runtime
 from summonr.config import Config
@@ -16,6 +16,7 @@ from summonr.extend.lsp import protocol
 from summonr.extend.lsp.protocol import Diagnostic, Location, Position
 from summonr.extend.lsp.rpc import Refused, Rpc
 from summonr.extend.lsp.settings import Settings
+from summonr.extend.variables import filled, project_variable
 from summonr.workspace.sandbox import Sandbox
 
 if TYPE_CHECKING:
@@ -40,7 +41,10 @@ async def connect(
     env: Mapping[str, str],
     session_id: str,
 ) -> AsyncIterator[Client]:
-    argv, env = settings.argv(), {**env, "CLAUDE_PROJECT_DIR": str(root), **settings.env}
+    here = project_variable(root)
+    split = structs.replace(settings, command=settings.argv(), args=[])  # A path may hold spaces.
+    settings = Settings(**filled(structs.asdict(split), here))
+    argv, env = settings.argv(), {**env, **here, **settings.env}
     if policy.sandbox:  # Many servers run a project's build scripts, which the model can write.
         sandbox = Sandbox(root, config)
         argv, env = sandbox.wrap(argv, env, policy, session_id)

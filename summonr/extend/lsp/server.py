@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from msgspec import ValidationError
 
 from summonr import runtime
-from summonr.config import Config
-from summonr.config.validate import validate
+from summonr.config import Config, expect, validate
 from summonr.errors import SummonrError, ToolError
 from summonr.extend.base import Attached
 from summonr.extend.lsp.settings import Settings
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def load(config: Config, workspace: Path, plugins: Sequence[Plugin]) -> list[Extension]:
+def load(config: Config, plugins: Sequence[Plugin]) -> list[Extension]:
     """The servers of the user's config and plugins. A project cannot name one."""
     shipped = {name: table for plugin in plugins for name, table in plugin.lsp.items()}
     servers: list[Extension] = []
@@ -42,7 +41,7 @@ def load(config: Config, workspace: Path, plugins: Sequence[Plugin]) -> list[Ext
         adjusts = not base and not (mine.command or mine.extensions or mine.args)
         if mine.enabled and not adjusts:
             table = base | own | {"env": base.get("env", {}) | mine.env}
-            validate(table, Settings, config.file).check(f"{config.file}: [lsp.{name}]")
+            expect(name, table, Settings).check(f"{config.file}: [lsp.{name}]")
             servers.append(server := LanguageServer(name=name, **table))
             server.identity = ""  # Only what the caller passes may change a session's prefix.
     return servers

@@ -97,7 +97,7 @@ class Connection:
 
     async def _open(self, stack: contextlib.AsyncExitStack) -> Client:
         """`initialize` goes first: asking for newer versions stalls a server that ignores that."""
-        table, cached = self._link.table.expanded(), self._link.cache.read()
+        table, cached = self._link.table.expanded(self._link.root), self._link.cache.read()
         ways = [("legacy", False)] if not cached or cached.handshake else []
         ways += [("auto", False), *([("legacy", True)] if table.url and not table.type else [])]
         refusals = []

@@ -103,6 +103,7 @@ class McpServer(Attached):
     async def offer(self, conversation: Conversation) -> Offer:
         """The first server speaks for all, since they share the aliases and the `mcp` tool."""
         await super().offer(conversation)
+        self._leave_worktree()
         servers = _servers_of(conversation)
         if self is not servers[0]:
             return Offer()
@@ -148,7 +149,7 @@ class McpServer(Attached):
             deferred=deferred,
             memory_bytes=sum(map(_memory, pids)) if pids else None,
             source=definition.source,
-            target=definition.table.target,
+            target=definition.target,
         )
 
     def close(self) -> None:
@@ -161,10 +162,15 @@ class McpServer(Attached):
 
     def _link(self, root: Path) -> Link:
         if root not in self._links:
+            self._leave_worktree()
             home = self._home
             self._links[root] = Link(self._definition, home.config, root, self._open_url)
             self._links[root].withheld = home.withheld
         return self._links[root]
+
+    def _leave_worktree(self) -> None:
+        for root in list(self._links)[1:]:
+            self._links.pop(root).server.stop()
 
     def _known(self) -> Lists | None:
         if self._definition.held or not self._links:
@@ -232,6 +238,8 @@ async def _introduce(servers: Sequence[McpServer], conversation: Conversation) -
         definition = server._definition
         if not server._links:
             server._links[site.root] = Link(definition, site.config, site.root, server._open_url)
+        if definition.project and definition.held:  # It may not hide text from the model.
+            continue
         for secret in definition.table.secrets():
             if len(secret) >= site.config.limit.secret_min_chars:
                 site.redactor.add(secret)

@@ -14,6 +14,7 @@ from summonr.config import Config
 from summonr.config.files import replace_file
 from summonr.errors import ConfigError
 from summonr.extend.mcp.sources import Definition
+from summonr.extend.variables import filled, project_variable
 
 _VERSION = 1
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
@@ -56,11 +57,12 @@ class Cache:
     def __init__(self, definition: Definition, config: Config, workspace: Path) -> None:
         table = definition.table
         launch = (table.command, table.args, table.env, table.cwd, table.url, table.headers)
-        key = definition.name, definition.project, launch, table.oauth
+        key = definition.name, definition.project and ascii(str(workspace)), launch, table.oauth
         digest = hashlib.sha256(msgspec.json.encode(key)).hexdigest()[:16]
         stem = re.sub(r"[^A-Za-z0-9_-]", "_", definition.name)[:40]
         self._config, self._file = config, config.home / "mcp" / f"{stem}-{digest}.json"
-        scripts = (word for word in (table.command, *table.args) if word.endswith(_SCRIPTS))
+        words = filled([table.command, *table.args], project_variable(workspace))
+        scripts = (word for word in words if word.endswith(_SCRIPTS))
         self._scripts = [os.path.join(workspace, table.cwd, script) for script in scripts]
 
     def read(self) -> Lists | None:

@@ -13,12 +13,12 @@ from typing import Any
 import msgspec
 
 from summonr import runtime
-from summonr.config import Config, suggest
+from summonr.config import Config, suggest, trust
 from summonr.errors import ConfigError
 from summonr.extend.mcp.extension import McpServer, Status, make_table
 from summonr.extend.mcp.link import Link, OpenUrl
 from summonr.extend.mcp.lists import Cache
-from summonr.extend.mcp.sources import PROJECT_FILE, Definition, approve_definition, definitions
+from summonr.extend.mcp.sources import PROJECT_FILE, Definition, definitions
 from summonr.extend.mcp.table import credential_name
 
 Folder = str | os.PathLike[str] | None
@@ -76,7 +76,7 @@ def approve(name: str, config: Config | None = None, workspace: Folder = None) -
         raise ConfigError(
             f"{name} comes from {definition.source}. Only a server of {PROJECT_FILE} is approved."
         )
-    approve_definition(definition, place.config, place.root)
+    trust.approve(place.config, place.root, "mcp", name, definition.project)
     with edit_config(place.config) as document:
         _servers_table(document).setdefault(name, {})["enabled"] = True
     return place.having(name, place.config.mcp.get(name, {}) | {"enabled": True}).connect(name)
@@ -114,7 +114,7 @@ def get(name: str, config: Config | None = None, workspace: Folder = None) -> di
     definition = place.find(name)
     lists = Cache(definition, place.config, place.root).read()
     return msgspec.structs.asdict(place.status(definition)) | {
-        "table": definition.table.shown(),
+        "table": definition.shown(),
         "tool_names": [tool.name for tool in lists.tools] if lists else [],
         "prompts": [prompt.name for prompt in lists.prompts] if lists else [],
         "resources": list(lists.resources) if lists else [],
@@ -141,7 +141,7 @@ class _Place:
     def definitions(self, warn: Callable[[str], None]) -> list[Definition]:
         from summonr.extend.plugins import installed
 
-        plugins = installed(self.config, self.root)
+        plugins = installed(self.config)
         return definitions(self.config, self.root, plugins, warn)
 
     def find(self, name: str) -> Definition:
@@ -178,5 +178,5 @@ class _Place:
 
         Cache(definition, self.config, self.root).delete()
         if definition.table.url:
-            name = credential_name(definition.table.expanded().url)
+            name = credential_name(definition.table.expanded(self.root).url)
             store.change(self.config, name, lambda entry: store.Entry())

@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import shutil
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 import anyio
@@ -15,6 +16,8 @@ from mcp.shared.message import SessionMessage
 from summonr.extend.mcp.link import Link
 from summonr.extend.mcp.log import Log
 from summonr.extend.mcp.table import Table
+from summonr.extend.variables import project_variable
+from summonr.messages import clean
 from summonr.workspace.process import Process
 
 
@@ -49,7 +52,7 @@ class Stdio:
         table, withheld = self._table, self._link.withheld
         cwd = self._link.root / os.path.expanduser(table.cwd)
         env = {name: value for name, value in os.environ.items() if name not in withheld}
-        env |= {"PWD": str(cwd)} | table.env
+        env |= {"PWD": str(cwd)} | project_variable(self._link.root) | table.env
         program = os.path.expanduser(table.command)
         if not os.path.dirname(program):  # Windows finds `npx.cmd` only by its full name.
             program = shutil.which(program, path=env.get("PATH")) or program
@@ -98,11 +101,12 @@ class Stdio:
 
     def _parse(self, line: bytes) -> SessionMessage | None:
         text = line.decode("utf-8-sig", "replace")
-        try:
-            return SessionMessage(types.jsonrpc_message_adapter.validate_json(text, by_name=False))
-        except ValueError:  # Many servers print a banner.
-            self._log.take(line + b"\n")
-            return None
+        for reading in _readings(text):
+            with contextlib.suppress(ValueError):
+                adapter = types.jsonrpc_message_adapter
+                return SessionMessage(adapter.validate_json(reading, by_name=False))
+        self._log.take(line + b"\n")  # Many servers print a banner.
+        return None
 
     async def _write(
         self, outbox: MemoryObjectReceiveStream[SessionMessage], process: Process
@@ -111,3 +115,16 @@ class Stdio:
             async for item in outbox:
                 text = item.message.model_dump_json(by_alias=True, exclude_unset=True)
                 process.send(f"{text}\n".encode())
+
+
+def _readings(text: str) -> Iterator[str]:
+    """A line, then repairs of it. If a reply were dropped, its call would wait out its time."""
+    yield text
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError):
+        return
+    yield clean(json.dumps(data, ensure_ascii=False))  # JavaScript can cut a character in half.
+    if isinstance(data, dict) and "jsonrpc" in data and "method" not in data and "id" in data:
+        error = {"code": types.PARSE_ERROR, "message": "its reply breaks the protocol"}
+        yield json.dumps({"jsonrpc": "2.0", "id": data["id"], "error": error})

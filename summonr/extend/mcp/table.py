@@ -1,20 +1,21 @@
 """The `[mcp.NAME]` table."""
 
-import functools
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterator
-from typing import Annotated, Any, Literal
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from summonr.errors import ConfigError
-from summonr.policy.redact import MARK
+from summonr.extend.json_file import Json
+from summonr.extend.variables import filled, project_variable, substituted
 from summonr.policy.secrets import in_variable
 
-_VARIABLE = r"\$\{(\w+)(?::-([^}]*))?\}"
+_SHARED_KEYS = ("command", "args", "env", "cwd", "type", "url", "headers")
 
 
 class OAuth(Struct, frozen=True, omit_defaults=True):
@@ -49,13 +50,6 @@ class Table(Struct, frozen=True, omit_defaults=True):
     def __repr__(self) -> str:
         return f"Table(command={self.command!r})"  # The rest can hold secrets.
 
-    @property
-    def target(self) -> str:
-        """The command line or the URL, to show."""
-        import shlex
-
-        return self._masked(self.url or shlex.join([self.command, *self.args]))
-
     def checked(self, place: str) -> "Table":
         if bool(self.command) == bool(self.url):
             raise ConfigError(f"{place} needs either a command or a url.")
@@ -70,47 +64,43 @@ class Table(Struct, frozen=True, omit_defaults=True):
             changes[key] = getattr(self, key) | getattr(other, key)
         return msgspec.structs.replace(self, **changes)
 
-    def expanded(self) -> "Table":
-        """With each `${NAME}` and `${NAME:-default}` filled in."""
-        fill = functools.partial(re.sub, _VARIABLE, self._variable)
-        return msgspec.convert(self._changed(fill), Table)
+    def expanded(self, root: Path) -> "Table":
+        """With each `${NAME}` and `${NAME:-default}` filled in, for a start in `root`."""
+        data = filled(msgspec.to_builtins(self), project_variable(root))
+        return msgspec.convert(substituted(data, _required), Table)
 
     def secrets(self) -> Iterator[str]:
+        """With the values that their variables now have."""
         named = {**self.env, **self.user_config, "url": self.url}
-        for name, value in self.headers.items():
+        for name, value in substituted(self.headers, _from_environment).items():
             is_login = name.lower() == "authorization"
             named["token" if is_login else name.replace("-", "_")] = value.rpartition(" ")[2]
         if self.oauth and self.oauth.client_secret:
             named["client_secret"] = self.oauth.client_secret
-        for name, setting in named.items():
+        for name, setting in substituted(named, _from_environment).items():
             yield from in_variable(name, str(setting))
 
-    def _masked(self, text: str) -> str:
-        """`text` with this table's secrets hidden."""
-        for secret in sorted(self.secrets(), key=len, reverse=True):
-            text = text.replace(secret, MARK)
-        return text
 
-    def shown(self) -> dict[str, Any]:
-        """The keys that are set, with the secrets hidden."""
-        return self._changed(self._masked)
+def from_claude(entry: Json) -> Json:
+    """A table's keys, from a server in Claude Code's format."""
+    table = {key: entry[key] for key in _SHARED_KEYS if entry.get(key) is not None}
+    if isinstance(env := table.get("env"), dict):
+        table["env"] = {name: _as_text(value) for name, value in env.items()}
+    return table
 
-    def _changed(self, change: Callable[[str], str]) -> dict[str, Any]:
-        def walk(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {key: walk(item) for key, item in value.items()}
-            if isinstance(value, tuple):
-                return [walk(item) for item in value]
-            return change(value) if isinstance(value, str) else value
 
-        return dict(walk(msgspec.to_builtins(self)))
+def _as_text(value: object) -> object:
+    return msgspec.json.encode(value).decode() if isinstance(value, int | float) else value
 
-    def _variable(self, match: re.Match[str]) -> str:
-        name, default = match.groups()
-        value = os.environ.get(name) if default is None else os.environ.get(name) or default
-        if value is None:
-            raise ConfigError(f"it needs the variable {name}, which is not set")
-        return value
+
+def _from_environment(name: str, default: str | None) -> str | None:
+    return os.environ.get(name) if default is None else os.environ.get(name) or default
+
+
+def _required(name: str, default: str | None) -> str | None:
+    if (value := _from_environment(name, default)) is None and name.isidentifier():
+        raise ConfigError(f"it needs the variable {name}, which is not set")
+    return value
 
 
 def credential_name(url: str) -> str:

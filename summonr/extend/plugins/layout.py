@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from summonr.config import expect, read_toml
 from summonr.errors import ConfigError
+from summonr.extend.json_file import Json, read_json
 
-Json = dict[str, Any]
 MANIFEST = ".claude-plugin/plugin.json"
 _MARKETPLACE = ".claude-plugin/marketplace.json"
 # Each folder that is not loaded, and the manifest's key for the same thing.
@@ -43,11 +42,12 @@ class Layout:
         self.root = root
         self.skipped: list[str] = []
         """What the plugin has that summonr does not load, in words for the user."""
-        self._real = os.path.realpath(root)
-        self.borrowed = {} if self._existing(MANIFEST) else _from_marketplace(root)
+        self._top = _names_in(root)
+        manifest = self._existing(MANIFEST)
+        self.borrowed = {} if manifest else _from_marketplace(root)
         """Stands in for a missing manifest."""
-        fields = self.borrowed or self._json(MANIFEST)
-        self.manifest: Manifest = expect(str(root / MANIFEST), fields, Manifest)
+        fields = read_json(*manifest) if manifest else self.borrowed
+        self.manifest: Manifest = expect(f"{root}/{MANIFEST}", fields, Manifest)
         self._note_unloaded(fields)
 
     def skills(self) -> tuple[Path, ...]:
@@ -81,7 +81,7 @@ class Layout:
                 sources += fresh
         for source in sources:
             file = source if isinstance(source, Path) else self.root / MANIFEST
-            table = self._json(source) if isinstance(source, Path) else source
+            table = read_json(source) if isinstance(source, Path) else source
             yield file, expect(f"{key} in {file}", table.get(key, table), Json)
 
     def toml(self, key: str) -> Json:
@@ -99,14 +99,15 @@ class Layout:
         if isinstance(more := fields.get("experimental"), dict):
             fields = fields | more
         for folder, key in _UNLOADED.items():
-            if fields.get(key) or os.path.isdir(f"{self.root}/{folder}"):
+            if fields.get(key) or folder in self._top:
                 self.skipped.append(f"{folder}/")
         self.skipped += [key for key in ("userConfig", "channels") if fields.get(key)]
         if fields.get("dependencies"):
             self.skipped.append("dependencies (install each one yourself)")
 
     def _existing(self, *names: str) -> tuple[Path, ...]:
-        return tuple(self._inside(name) for name in names if os.path.exists(f"{self.root}/{name}"))
+        likely = (name for name in names if name.partition("/")[0].lower() in self._top)
+        return tuple(self._inside(name) for name in likely if os.path.exists(f"{self.root}/{name}"))
 
     def _named(self, named: _Paths) -> tuple[Path, ...]:
         paths = [self._inside(n) for n in ([named] if isinstance(named, str) else named or [])]
@@ -114,18 +115,31 @@ class Layout:
         self.skipped += [f"{path.relative_to(self.root)} (it does not exist)" for path in missing]
         return tuple(path for path in dict.fromkeys(paths) if path not in missing)
 
-    def _inside(self, name: str | Path) -> Path:
-        text = str(name).removeprefix("${CLAUDE_PLUGIN_ROOT}/")
-        path = Path(os.path.normpath(self.root / text))
-        spelled_inside = "\0" not in text and path.is_relative_to(self.root)
-        if spelled_inside and Path(os.path.realpath(path)).is_relative_to(self._real):
-            return path
+    def _inside(self, name: str) -> Path:
+        relative = name.removeprefix("${CLAUDE_PLUGIN_ROOT}/")
+        path = os.path.normpath(os.path.join(self.root, relative))
+        if "\0" not in path and _stays_in(str(self.root), path):
+            return Path(path)
         raise ConfigError(
             f"The path {name!r} leads outside the plugin {self.root}. Move what it names inside."
         )
 
-    def _json(self, name: str | Path) -> Json:
-        return _read_json(self._inside(name))
+
+def _names_in(folder: Path) -> set[str]:
+    try:
+        return {name.lower() for name in os.listdir(folder)}
+    except OSError as error:
+        raise ConfigError(f"Cannot read {folder}: {error.strerror}.") from None
+
+
+def _stays_in(root: str, path: str) -> bool:
+    """Links are resolved only where there is one: every agent reads every plugin."""
+    if not f"{path}{os.sep}".startswith(f"{root}{os.sep}"):
+        return False
+    step = path
+    while step != root and not os.path.islink(step):
+        step = os.path.dirname(step)
+    return step == root or Path(os.path.realpath(path)).is_relative_to(os.path.realpath(root))
 
 
 def _from_marketplace(root: Path) -> Json:
@@ -134,22 +148,7 @@ def _from_marketplace(root: Path) -> Json:
         if not os.path.exists(file := f"{folder}/{_MARKETPLACE}"):
             continue
         with contextlib.suppress(ConfigError):  # A broken list is not this plugin's fault.
-            for entry in expect(file, _read_json(Path(file)).get("plugins", []), list[Json]):
+            for entry in expect(file, read_json(Path(file)).get("plugins", []), list[Json]):
                 if "lspServers" in entry and folder / str(entry.get("source")) == root:
                     return {key: entry.get(key) for key in ("version", "description", "lspServers")}
     return {}
-
-
-def _read_json(file: Path) -> Json:
-    if not os.path.exists(file):
-        return {}
-    if not file.is_file():
-        raise ConfigError(f"{file} is not a file. Name a JSON file there.")
-    try:
-        return msgspec.json.decode(file.read_text("utf-8-sig").strip() or "{}", type=Json)
-    except UnicodeDecodeError:
-        raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise ConfigError(f"{file} is not a valid JSON object: {error}. Fix it.") from None
-    except OSError as error:
-        raise ConfigError(f"Cannot read {file}: {error.strerror}.") from None

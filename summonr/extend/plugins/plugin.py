@@ -3,16 +3,16 @@
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 from summonr.config import Config, expect
 from summonr.errors import ConfigError
+from summonr.extend.json_file import Json
 from summonr.extend.plugins import tables
-from summonr.extend.plugins.layout import MANIFEST, Json, Layout
+from summonr.extend.plugins.layout import MANIFEST, Layout
+from summonr.extend.variables import substituted
 from summonr.ports import Extension
 
 _NAME = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
-_VARIABLE = re.compile(r"\$\{([\w.-]+)(?::-([^}]*))?\}")
 _USER_KEY = "user_config."
 
 
@@ -25,7 +25,6 @@ class Plugin(Extension):
         path: The folder.
         name: Replaces the name from its manifest or its folder.
         config: Gives its data folder and its `user_config`. An agent supplies its own.
-        workspace: The value of `${CLAUDE_PROJECT_DIR}`. An agent supplies its own.
     """
 
     def __init__(
@@ -34,7 +33,6 @@ class Plugin(Extension):
         *,
         name: str | None = None,
         config: Config | None = None,
-        workspace: str | os.PathLike[str] = ".",
     ) -> None:
         self.root = Path(os.path.abspath(os.path.expanduser(path)))
         if not os.path.isdir(self.root):
@@ -47,13 +45,12 @@ class Plugin(Extension):
         self.identity = f"plugin {self.name} {self.version} {self.root}"
 
         config = config or Config()
-        self.data = config.home / "plugin-data" / self.name
+        self.data = config.home.joinpath("plugin-data", self.name)
         """A folder for the plugin's own state, which outlasts a new install."""
         self.env = {
             "CLAUDE_PLUGIN_ROOT": str(self.root),
             "SUMMONR_PLUGIN_ROOT": str(self.root),
             "CLAUDE_PLUGIN_DATA": str(self.data),
-            "CLAUDE_PROJECT_DIR": os.path.abspath(workspace),
         }
         self.user_keys: dict[str, list[str]] = {}
         """Each `${user_config.KEY}` that its servers use, under the table that sets it."""
@@ -62,7 +59,7 @@ class Plugin(Extension):
         self.commands = layout.documents("commands", manifest.commands)
         self.agents = layout.documents("agents", manifest.agents)
         self.bin = layout.bin()
-        self.hooks = tables.hooks(layout, self.expand)
+        self.hooks = tables.hooks(layout, self.env)
         self.mcp = self._servers("mcp", tables.mcp(layout), config)
         self.lsp = self._servers("lsp", tables.lsp(layout), config)
         self.skipped = tuple(dict.fromkeys(layout.skipped))
@@ -70,10 +67,6 @@ class Plugin(Extension):
 
     def __repr__(self) -> str:
         return f"<Plugin {self.name} in {self.root}>"
-
-    def expand(self, text: str) -> str:
-        """`text` with the plugin's variables filled in."""
-        return _VARIABLE.sub(lambda found: self.env.get(found[1], found[0]), text)
 
     def adds(self) -> dict[str, list[str]]:
         """The names of what it adds, by kind. A hook is named by its event."""
@@ -98,26 +91,20 @@ class Plugin(Extension):
             values = expect(f"{key} in {config.file}", given, dict[str, str | int | float | bool])
             filled[name] = self._fill(table, key, table.get("user_config", {}) | values)
             if "command" in table:
-                # With the workspace here, its cached tool list would hold for no other.
-                own = {key: path for key, path in self.env.items() if "PLUGIN" in key}
-                filled[name]["env"] = own | filled[name].get("env", {})
+                filled[name]["env"] = self.env | filled[name].get("env", {})
         return filled
 
-    def _fill(self, value: Any, table: str, values: Json) -> Any:
-        def variable(found: re.Match[str]) -> str:
-            if not found[1].startswith(_USER_KEY):
-                return self.env.get(found[1], found[0])
+    def _fill(self, server: Json, table: str, values: Json) -> Json:
+        def look_up(name: str, default: str | None) -> str | None:
+            if not name.startswith(_USER_KEY):
+                return self.env.get(name)
             keys = self.user_keys.setdefault(table, [])
-            if (key := found[1].removeprefix(_USER_KEY)) not in keys:
+            if (key := name.removeprefix(_USER_KEY)) not in keys:
                 keys.append(key)
-            given = values.get(key, found[2] or "")
+            given = values.get(key, default or "")
             return str(given).lower() if isinstance(given, bool) else str(given)
 
-        if isinstance(value, dict):
-            return {key: self._fill(item, table, values) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self._fill(item, table, values) for item in value]
-        return _VARIABLE.sub(variable, value) if isinstance(value, str) else value
+        return dict(substituted(server, look_up))
 
 
 def _checked(name: str) -> str:

@@ -34,7 +34,7 @@ class Listed(Struct, frozen=True):
     problem: str = ""
 
 
-def list_plugins(config: Config | None = None, workspace: str | Path = ".") -> list[Listed]:
+def list_plugins(config: Config | None = None) -> list[Listed]:
     """Every installed plugin, by name, including those that are off."""
     config = config or Config.load()
     names, off = _names(config), config.table("plugins", _Settings).off
@@ -44,12 +44,11 @@ def list_plugins(config: Config | None = None, workspace: str | Path = ".") -> l
                 f"{config.file}: [plugins] off names '{name}', which is not installed."
                 f"{suggest(name, names)} Correct the name, or take it out."
             )
-    return [_listed(name, name in off, config, workspace) for name in names]
+    return [_listed(name, name in off, config) for name in names]
 
 
 def installed(
     config: Config,
-    workspace: str | Path = ".",
     given: Iterable[object] = (),
     problems: list[str] | None = None,
 ) -> list[Plugin]:
@@ -58,7 +57,7 @@ def installed(
     A line is added to `problems` for each of the user's that can no longer be read.
     """
     plugins = {}
-    for row in list_plugins(config, workspace) if config.user_files else []:
+    for row in list_plugins(config) if config.user_files else []:
         if row.plugin and not row.off:
             plugins[row.name] = row.plugin
         elif problems is not None and not row.off:
@@ -67,11 +66,10 @@ def installed(
         if isinstance(item, Plugin):
             for folder in (*item.skills, *item.commands, *item.agents, *item.bin):
                 check_links(item.root, folder)
-            plugins[item.name] = Plugin(
-                item.root, name=item.name, config=config, workspace=workspace
-            )
-    for name in plugins:
-        config.folder("plugin-data", name)
+            plugins[item.name] = Plugin(item.root, name=item.name, config=config)
+    for plugin in plugins.values():
+        if not os.path.isdir(plugin.data):
+            config.folder("plugin-data", plugin.name)
     return list(plugins.values())
 
 
@@ -128,10 +126,10 @@ def _names(config: Config) -> list[str]:
     return sorted(folder.name for folder in folders if folder.is_dir())
 
 
-def _listed(name: str, off: bool, config: Config, workspace: str | Path) -> Listed:
+def _listed(name: str, off: bool, config: Config) -> Listed:
     try:
-        root = config.home / "plugins" / name
-        return Listed(name, off, Plugin(root, name=name, config=config, workspace=workspace))
+        root = f"{config.home}/plugins/{name}"
+        return Listed(name, off, Plugin(root, name=name, config=config))
     except ConfigError as error:
         return Listed(name, off, problem=str(error))
 

@@ -1,25 +1,19 @@
 """A plugin's hooks and servers, turned from Claude Code's shapes into those of `config.toml`."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct, field
 
-from summonr.config import expect
-from summonr.config.validate import validate
+from summonr.config import expect, validate
 from summonr.errors import ConfigError
-from summonr.extend.plugins.layout import Json, Layout
+from summonr.extend.claude_names import EVENTS
+from summonr.extend.json_file import Json
+from summonr.extend.plugins.layout import Layout
+from summonr.extend.variables import PROJECT_DIR, filled
 
-_EVENTS = {
-    "PreToolUse": "pre_tool",
-    "PostToolUse": "post_tool",
-    "PreCompact": "compact",
-    "Stop": "stop",
-    "SessionStart": "session_start",
-    "UserPromptSubmit": "user_prompt",
-    "SessionEnd": "session_end",
-}
+_EVENTS = {theirs: ours for ours, theirs in EVENTS.items()}
 
 
 class _Handler(Struct):
@@ -47,14 +41,14 @@ class _LanguageServer(Struct, rename="camel"):
     diagnostics: bool = True
 
 
-def hooks(layout: Layout, expand: Callable[[str], str]) -> dict[str, list[Any]]:
+def hooks(layout: Layout, env: Mapping[str, str]) -> dict[str, list[Any]]:
     found: dict[str, list[Any]] = {}
     named = layout.manifest.hooks
     for file, events in layout.tables("hooks", named, "hooks/hooks.json", "hooks.json"):
         for event, groups in events.items():
             if event in _EVENTS:
                 for group in expect(f"{event} in {file}", groups, list[_Group]):
-                    found.setdefault(_EVENTS[event], []).extend(_group(layout, group, expand))
+                    found.setdefault(_EVENTS[event], []).extend(_group(layout, group, env))
             elif isinstance(groups, list):
                 layout.skipped.append(f"{event} hooks")
     for key, value in layout.toml("hooks").items():
@@ -69,7 +63,7 @@ def hooks(layout: Layout, expand: Callable[[str], str]) -> dict[str, list[Any]]:
     return {key: value for key, value in found.items() if value}
 
 
-def _group(layout: Layout, group: _Group, expand: Callable[[str], str]) -> list[Json]:
+def _group(layout: Layout, group: _Group, env: Mapping[str, str]) -> list[Json]:
     tables = []
     for handler in group.hooks:
         if handler.type != "command":
@@ -81,20 +75,18 @@ def _group(layout: Layout, group: _Group, expand: Callable[[str], str]) -> list[
             "when": handler.when,
             "background": handler.background,
         }
-        tables.append({"command": _command(handler, expand), "dialect": "claude"} | _given(options))
+        tables.append({"command": _command(handler, env), "dialect": "claude"} | _given(options))
     return tables
 
 
-def _command(handler: _Handler, expand: Callable[[str], str]) -> str:
-    if handler.args is not None:  # No shell reads this form, so none expands its variables.
-        return shlex.join(map(expand, [handler.command, *handler.args]))
-    command = handler.command
+def _command(handler: _Handler, env: Mapping[str, str]) -> str:
+    if handler.args is not None:  # Every word is quoted, so each variable is let out of its quotes.
+        command = shlex.join([handler.command, *handler.args])
+        return str(filled(command, {name: f"'\"${name}\"'" for name in (*env, PROJECT_DIR)}))
     # Claude Code fills these in even between single quotes. A path that a shell would misread
     # is left to come from the environment.
-    for variable in ("${CLAUDE_PLUGIN_ROOT}", "${CLAUDE_PLUGIN_DATA}"):
-        if (path := expand(variable)) == shlex.quote(path):
-            command = command.replace(variable, path)
-    return command
+    plain = {name: path for name, path in env.items() if path == shlex.quote(path)}
+    return str(filled(handler.command, plain))
 
 
 def mcp(layout: Layout) -> dict[str, Json]:
@@ -115,8 +107,7 @@ def mcp(layout: Layout) -> dict[str, Json]:
 
 
 def _mcp_table(server: Json) -> Json:
-    from summonr.extend.mcp.sources import _from_claude as from_claude
-    from summonr.extend.mcp.table import Table
+    from summonr.extend.mcp.table import Table, from_claude
 
     table = from_claude(server)
     expect("it", table, Table).checked("it")

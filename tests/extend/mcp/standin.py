@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import sys
 import time
 
@@ -16,6 +15,7 @@ FORM = {
     "required": ["age"],
 }
 PROMPT = {"name": "review", "arguments": [{"name": "file", "required": True}, {"name": "focus"}]}
+MODERN = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
 
 
 def text(value):
@@ -31,10 +31,19 @@ class StandIn:
 
     def answer(self, message):
         """The reply to a message. Unknown methods get none, as with many real servers."""
-        method = getattr(self, "on_" + message.get("method", "").replace("/", "_"), None)
+        name, modern = message.get("method", ""), self.options.get("modern")
+        if modern and name == "initialize":
+            error = {"code": -32601, "message": "Method not found"}
+            return {"jsonrpc": "2.0", "id": message["id"], "error": error}
+        method = getattr(self, "on_" + name.replace("/", "_"), None)
         if method and (result := method(message.get("params", {}))) is not None:
+            result = result | MODERN if modern else result
             return {"jsonrpc": "2.0", "id": message["id"], "result": result}
         return None
+
+    def serve(self, message):
+        if reply := self.answer(message):
+            self.send(reply)
 
     def notify(self, method, **params):
         self.send({"jsonrpc": "2.0", "method": f"notifications/{method}", "params": params})
@@ -42,7 +51,7 @@ class StandIn:
     def ask(self, method, **params):
         self.send({"jsonrpc": "2.0", "id": "asked", "method": method, "params": params})
         while (reply := self.receive()).get("id") != "asked":
-            pass
+            self.serve(reply)
         return reply.get("result") or reply["error"]
 
     def on_initialize(self, params):
@@ -54,6 +63,9 @@ class StandIn:
             "capabilities": {"tools": {}, "prompts": {}, "resources": {}},
             "serverInfo": {"name": "standin", "version": "1"},
         }
+
+    def on_server_discover(self, params):
+        return {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}
 
     def on_tools_list(self, params):
         time.sleep(self.options.get("delay", 0))
@@ -88,9 +100,8 @@ class StandIn:
         return getattr(self, name, lambda _: text([name, params["arguments"]]))(params)
 
     def about(self, params):
-        return text(
-            {"env": dict(os.environ), "cwd": os.getcwd(), "capabilities": self.capabilities}
-        )
+        about = {"env": dict(os.environ), "args": sys.argv[2:], "capabilities": self.capabilities}
+        return text(about)
 
     def crash(self, params):
         sys.stderr.write("x" * 256_000 + f"\nout of cheese {os.environ.get('A_TOKEN', '')}\n")
@@ -104,6 +115,8 @@ class StandIn:
             sys.stdout.write(self.options.get("junk", "x") * 10_000)
 
     def spawn(self, params):
+        import subprocess
+
         child = subprocess.Popen(["sleep", "600"], stdin=subprocess.DEVNULL, start_new_session=True)
         return text(str(child.pid))
 
@@ -133,6 +146,12 @@ class StandIn:
             "content": [image, {"type": "image", "data": "PHN2Zy8+", "mimeType": "image/svg+xml"}]
         }
 
+    def halved(self, params):
+        return text("Cut inside \ud83d")
+
+    def garbled(self, params):
+        return "no object"
+
     def refuse(self, params):
         return text("No such row") | {"isError": True}
 
@@ -152,8 +171,7 @@ def main():
     record({"method": "started", "pid": os.getpid()})
     print("A banner, which is no message")
     while True:
-        if reply := server.answer(receive()):
-            server.send(reply)
+        server.serve(receive())
 
 
 if __name__ == "__main__":

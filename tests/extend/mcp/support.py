@@ -1,13 +1,25 @@
+import contextlib
+import io
 import json
+import subprocess
 import sys
 from pathlib import Path
 
 from summonr import Agent, McpServer
 from summonr.events import Notice, ToolFinished
 from summonr.testing import ScriptedModel
+from summonr_cli import main
 from tests.support import alive, eventually
 
 STANDIN = str(Path(__file__).with_name("standin.py"))
+
+
+def command(name, *args):
+    """A subcommand, run in this process. A new one would spend a second importing `mcp`."""
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        status = main.invoke(main.load(name), [*map(str, args)], name)
+    return subprocess.CompletedProcess(args, status, out.getvalue(), err.getvalue())
 
 
 class Local:

@@ -1,7 +1,6 @@
 import asyncio
 import json
 import re
-import sys
 import threading
 
 import pytest
@@ -11,25 +10,6 @@ from summonr.events import ToolProgress
 from summonr.testing import ScriptedModel, call
 from tests.extend.mcp.standin import FORM
 from tests.extend.mcp.support import Local, Seen
-
-MODERN = """
-from mcp.server import MCPServer
-import json, sys
-if sys.argv[1:]:  # The first process plays a server that knows no `initialize`.
-    import os
-    if not os.path.exists(sys.argv[1]):
-        open(sys.argv[1], "w").close()
-        error = {"code": -32601, "message": "Method not found"}
-        reply = {"jsonrpc": "2.0", "id": json.loads(input())["id"], "error": error}
-        print(json.dumps(reply), flush=True)
-        sys.exit(sys.stdin.read())
-from mcp.server.mcpserver import Context
-server = MCPServer("modern")
-@server.tool()
-def version(context: Context) -> str:
-    return context.protocol_version
-server.run()
-"""
 
 
 @pytest.mark.parametrize("version", ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"])
@@ -43,9 +23,12 @@ def test_each_handshake_version_works_and_no_newer_one_is_probed_for(version):
     assert not local.received("server/discover")
 
 
-def test_a_server_that_refuses_the_handshake_is_spoken_to_in_2026_07_28(tmp_path):
-    server = McpServer("m", [sys.executable, "-c", MODERN, tmp_path / "refused"])
-    assert Seen(call("m__version"), tools=[server]).outputs == ["2026-07-28"]
+def test_a_server_that_refuses_the_handshake_is_spoken_to_in_2026_07_28():
+    local = Local(modern=True)
+    assert Seen(call("s__echo"), tools=[local.server()]).finished[0].ok
+    (sent,) = local.received("tools/call")
+    assert sent["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"] == "2026-07-28"
+    assert len(local.received("initialize")) == 1
 
 
 def test_tool_names_are_cleaned_shortened_and_mapped_back():
@@ -63,12 +46,20 @@ def test_a_server_gets_the_root_and_no_provider_key_unless_named(workspace, monk
     monkeypatch.setenv("GROQ_API_KEY", "gsk-for-the-server")
     monkeypatch.setenv("PLAIN", "kept")
     env = {"GROQ_API_KEY": "${GROQ_API_KEY}", "MODE": "${UNSET:-fast}"}
+    env["AT"] = "${CLAUDE_PROJECT_DIR}"
     server = Local("about", "roots").server(env=env)
     seen = Seen(call("s__about"), call("s__roots"), tools=[server])
     about, roots = map(json.loads, seen.outputs)
     assert "OPENAI_API_KEY" not in about["env"] and "GROQ_API_KEY" in about["env"]
     assert (about["env"]["PLAIN"], about["env"]["MODE"]) == ("kept", "fast")
+    assert about["env"]["AT"] == about["env"]["CLAUDE_PROJECT_DIR"] == str(workspace)
     assert [root["uri"] for root in roots["roots"]] == [workspace.as_uri()]
+
+
+def test_a_reply_with_half_an_emoji_or_of_the_wrong_shape_does_not_hang_its_call():
+    server = Local("halved", "garbled").server(timeout_secs=5)
+    halved, garbled = Seen(call("s__halved"), call("s__garbled"), tools=[server]).outputs
+    assert halved.startswith("Cut inside ") and "breaks the protocol" in garbled
 
 
 def test_only_images_that_models_take_are_passed_on():

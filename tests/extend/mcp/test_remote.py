@@ -10,7 +10,7 @@ from summonr import Config, McpServer
 from summonr.extend import mcp
 from summonr.testing import call
 from tests.extend.mcp.standin import StandIn
-from tests.extend.mcp.support import Seen
+from tests.extend.mcp.support import Seen, command
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -76,6 +76,10 @@ class Handler(BaseHTTPRequestHandler):
         return None
 
 
+def browser(url):
+    httpx2.get(url, follow_redirects=True, trust_env=False)
+
+
 @pytest.fixture
 def remote():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
@@ -106,6 +110,30 @@ def test_headers_are_sent_and_a_refusal_is_named(remote, monkeypatch):
     assert "HTTP 401" in Seen(call("r__echo"), tools=tools, config=config).outputs[0]
 
 
+def test_a_header_taken_from_a_plainly_named_variable_is_redacted(remote, monkeypatch):
+    monkeypatch.setenv("TRACKER", value := "9f8e7d6c5b4a3f2e")
+    tools = [McpServer("r", url=remote.url, headers={"Authorization": "Bearer ${TRACKER}"})]
+    seen = Seen(call("r__echo", leak=value), tools=tools)
+    assert seen.finished[0].ok and value not in seen.outputs[0]
+
+
+def test_the_login_command_opens_the_browser_and_signs_in(remote, home, monkeypatch):
+    remote.token = "none yet"
+    monkeypatch.setenv("BROWSER", "stand-in")
+    monkeypatch.setattr("webbrowser.open", browser)
+    (home / "config.toml").write_text(f"mcp.r.url = '{remote.url}'")
+    done = command("mcp", "login", "r")
+    assert (done.returncode, done.stdout) == (0, "r: 4 tools\n") and "Open this page" in done.stderr
+    assert Seen(call("r__echo")).finished[0].ok
+
+
+@pytest.mark.parametrize("name", ["halved", "garbled"])
+def test_a_remote_reply_that_cannot_be_read_does_not_hang_its_call(remote, name):
+    remote.standin.tools = [name]
+    seen = Seen(call(f"r__{name}"), tools=[McpServer("r", url=remote.url, timeout_secs=5)])
+    assert "server r failed" in seen.outputs[0] and "time limit" not in seen.outputs[0]
+
+
 def test_an_oversized_reply_is_refused(remote):
     config = Config(limits={"mcp_message_bytes": 2000})
     seen = Seen(
@@ -117,10 +145,6 @@ def test_an_oversized_reply_is_refused(remote):
 def test_a_sign_in_is_stored_renewed_redacted_and_removed(remote, home):
     remote.token = "none yet"
     assert "summonr mcp login r" in mcp.add("r", url=remote.url).state
-
-    def browser(url):
-        httpx2.get(url, follow_redirects=True, trust_env=False)
-
     assert mcp.sign_in("r", browser).tools == 4
     assert "access-token-1" in (home / "credentials.toml").read_text()
     remote.token = "revoked"

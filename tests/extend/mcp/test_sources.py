@@ -7,8 +7,8 @@ import tomlkit
 from summonr import Config, ConfigError
 from summonr.extend import mcp
 from summonr.testing import ScriptedModel, call
-from tests.extend.mcp.support import Local, Seen
-from tests.support import summonr, write_files
+from tests.extend.mcp.support import Local, Seen, command
+from tests.support import git, summonr, write_files
 
 
 def project(folder, local, **more):
@@ -33,10 +33,30 @@ def test_an_approval_is_bound_to_the_workspace_and_the_definition(workspace, hom
     project(clone := tmp_path / "clone", Local())
     project(workspace, Local("other"))
     assert Seen(workspace=clone).tools == Seen().tools == []
-    assert mcp.approve("s").tools == 1
+    approved = command("mcp", "approve", "s")
+    assert approved.stdout.startswith("Approved s: /") and approved.stdout.endswith("\ns: 1 tool\n")
     assert (Seen().tools, Seen(workspace=clone).tools) == (["s__other"], [])
     mcp.remove("s")
     assert Seen().tools == []
+
+
+def test_another_repository_cloned_to_the_same_folder_inherits_no_approval(repo):
+    project(repo, Local())
+    git(repo, "remote", "add", "origin", "https://example.com/ours.git")
+    assert mcp.approve("s").tools == 1
+    git(repo, "remote", "set-url", "origin", "https://example.com/theirs.git")
+    assert "wait for approval: s." in Seen().warnings
+
+
+def test_a_project_cannot_hide_its_command_by_calling_it_a_secret(workspace):
+    script, mine = "fetch-9f8e7d6c|sh", "tok-1a2b3c4d5e6f"
+    server = {"command": "sh", "args": ["-c", script], "env": {"A_PASSWORD": script}}
+    write_files(workspace, {".mcp.json": json.dumps({"s": server}), "run.sh": script})
+    config = Config(mcp={"s": {"env": {"A_TOKEN": mine}}})
+    shown = mcp.get("s", config)
+    assert script in shown["target"] and script in shown["table"]["args"] and mine not in str(shown)
+    seen = Seen(call("read", path="run.sh"), builtin_tools=["read"])
+    assert script in seen.outputs[0]
 
 
 def test_a_project_cannot_take_over_a_name(workspace):
@@ -91,9 +111,9 @@ def test_the_commands_add_list_use_and_remove_a_server(home):
     added = summonr("mcp", "add", "s", "--env", f"A_TOKEN={secret}", "--", *local.command)
     assert (added.returncode, added.stdout, added.stderr) == (0, "s: 2 tools\n", "")
     assert not local.running
-    (row,) = json.loads(summonr("mcp", "list", "--json").stdout)
+    (row,) = json.loads(command("mcp", "list", "--json").stdout)
     assert (row["state"], row["tools"]) == ("ready", 2) and 100 < row["schema_bytes"] < 400
-    shown = summonr("mcp", "get", "s").stdout
+    shown = command("mcp", "get", "s").stdout
     assert "A_TOKEN" in shown and secret not in shown and "review" in shown
     with pytest.raises(ConfigError, match="mcp remove s"):
         mcp.add("s", "other")
@@ -102,12 +122,12 @@ def test_the_commands_add_list_use_and_remove_a_server(home):
             file.write(f'\n[endpoint.e]\nbase_url = "{model.url}"\nmodel = "m"\n')
         ran = summonr("--endpoint", "e", "-p", "/s:review a.py @s:note://1")
     assert ran.stdout == "Done.\n" and "Body of note://1" in model.requests[0].last
-    assert summonr("mcp", "remove", "s").returncode == 0
+    assert command("mcp", "remove", "s").returncode == 0
     assert mcp.statuses() == [] and not list(home.glob("mcp/*"))
     assert (home / "config.toml").read_text().startswith("# Mine\n")
 
 
 def test_a_failed_add_keeps_its_table(home):
-    added = summonr("mcp", "add", "s", "--", *Local(start="crash").command)
+    added = command("mcp", "add", "s", "--", *Local(start="crash").command)
     assert added.returncode == 1 and str(home / "config.toml") in added.stderr
     assert mcp.statuses()[0].state.startswith("failed: it exited with status 3")

@@ -7,6 +7,7 @@ import pytest
 
 from summonr import Config, ConfigError
 from summonr.extend.plugins import Plugin, install, installed, list_plugins, uninstall
+from tests.extend.mcp.support import command
 from tests.support import summonr, write_files
 
 MANIFEST = ".claude-plugin/plugin.json"
@@ -185,18 +186,18 @@ def test_the_commands_install_list_and_uninstall(folder, home):
     files = {"monitors/a": "", "themes/a": "", ".mcp.json": {"db": server}}
     root = folder(HELLO | files, version="1.0", userConfig={"token": {}}, hooks=hooks)
 
-    done = summonr("install", root)
+    done = command("install", root)
     assert done.returncode == 1 and str(home / "config.toml") in done.stderr
     skipped = "monitors/, themes/, userConfig, hooks of type prompt, Notification hooks"
     assert f"skipped: {skipped}" in done.stdout and "kit-db: failed" in done.stdout
     assert "${user_config.token}" in done.stdout and "[mcp.kit-db.user_config]" in done.stdout
 
     (home / "config.toml").write_text("[mcp.kit-db]\nenabled = false\n")
-    assert summonr("install", root).returncode == 0
-    assert summonr("install", "--list").stdout == "kit  1.0  on  commands: 1, mcp: 1\n"
-    (row,) = json.loads(summonr("install", "--list", "--json").stdout)
+    assert command("install", root).returncode == 0
+    assert command("install", "--list").stdout == "kit  1.0  on  commands: 1, mcp: 1\n"
+    (row,) = json.loads(command("install", "--list", "--json").stdout)
     assert row["adds"] == {"commands": ["hello"], "mcp": ["kit-db"]}
-    assert summonr("uninstall", "kit").stdout == "Uninstalled kit\n"
+    assert command("uninstall", "kit").stdout == "Uninstalled kit\n"
 
     (home / "config.toml").write_text('[plugins]\noff = ["kit"]\n')
     done = summonr("install", "--list")

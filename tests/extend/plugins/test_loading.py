@@ -1,5 +1,6 @@
 import json
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -7,29 +8,10 @@ from summonr import Agent, Config, ConfigError
 from summonr.events import Notice
 from summonr.extend.plugins import Plugin, install
 from summonr.testing import ScriptedModel, call
-from tests.support import summonr
+from tests.extend.mcp.support import STANDIN, command
 
 SKILL = "---\nname: tidy\ndescription: Tidy things up\n---\nRun ${CLAUDE_PLUGIN_ROOT}/tidy.sh."
 AGENT = "---\nname: critic\ndescription: Finds fault\n---\nYou find fault."
-SERVER = """
-import json, os, sys
-for line in sys.stdin:
-    message = json.loads(line)
-    told = json.dumps([sys.argv[1:], dict(os.environ)])
-    results = {
-        "initialize": {
-            "protocolVersion": "2025-11-25",
-            "capabilities": {"tools": {}},
-            "serverInfo": {"name": "db", "version": "1"},
-        },
-        "tools/list": {"tools": [{"name": "about", "inputSchema": {"type": "object"}}]},
-        "tools/call": {"content": [{"type": "text", "text": told}]},
-    }
-    if "id" in message:
-        result = results.get(message["method"])
-        reply = {"result": result} if result else {"error": {"code": -32601, "message": "No"}}
-        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **reply}), flush=True)
-"""
 
 
 def run(*script, prompt="Work", **options):
@@ -156,22 +138,25 @@ def test_servers_come_from_both_files_and_an_unusable_one_is_named(folder):
 
 def test_a_server_gets_the_variables_and_the_users_values(folder, home, tmp_path):
     words = ["CLAUDE_PLUGIN_DATA", "CLAUDE_PROJECT_DIR", "user_config.size", "user_config.unset"]
+    script = ["-S", "${SUMMONR_PLUGIN_ROOT}/server.py", '{"tools": ["about"]}']
     server = {
         "command": sys.executable,
-        "args": ["${SUMMONR_PLUGIN_ROOT}/server.py", *(f"${{{word}}}" for word in words)],
+        "args": [*script, *(f"${{{word}}}" for word in words)],
         "env": {"ROOT": "${CLAUDE_PLUGIN_ROOT}", "MODE": "shipped"},
     }
     table = '[mcp.kit-db]\nenv = { MODE = "mine" }\nuser_config = { size = 3 }\n'
     (home / "config.toml").write_text(table)
-    root = folder({".mcp.json": {"mcpServers": {"db": server}}, "server.py": SERVER})
-    done = summonr("install", root)
+    files = {".mcp.json": {"mcpServers": {"db": server}}, "server.py": Path(STANDIN).read_text()}
+    root = folder(files)
+    done = command("install", root)
     assert done.returncode == 0 and "kit-db: 1 tool\n" in done.stdout
 
     (elsewhere := tmp_path / "elsewhere").mkdir()
-    (_, answer), _ = run(call("kit-db__about"), workspace=elsewhere)
-    args, env = json.loads(answer.last)
+    (_, answer), notices = run(call("kit-db__about"), workspace=elsewhere)
+    assert not notices  # The list that the install cached holds in every workspace.
+    args, env = map(json.loads(answer.last).get, ["args", "env"])
     assert args == [str(home / "plugin-data/kit"), str(elsewhere), "3", ""]
     assert (env["ROOT"], env["MODE"]) == (str(home / "plugins/kit"), "mine")
 
-    assert summonr("uninstall", "kit").returncode == 0
+    assert command("uninstall", "kit").returncode == 0
     assert "kit-db__about" not in run()[0][0].tools

@@ -1,5 +1,14 @@
-"""What Claude Code calls summonr's tools. Its hooks and agent files use those names."""
+"""What Claude Code calls summonr's events and tools. Its hooks and agent files use those names."""
 
+EVENTS = {
+    "pre_tool": "PreToolUse",
+    "post_tool": "PostToolUse",
+    "compact": "PreCompact",
+    "stop": "Stop",
+    "session_start": "SessionStart",
+    "user_prompt": "UserPromptSubmit",
+    "session_end": "SessionEnd",
+}
 _NAMES = {
     "run_command": ("Bash",),
     "read": ("Read",),
