@@ -118,14 +118,15 @@ def table(rows: Sequence[Mapping[str, Any]], *, left: Sequence[str] = ()) -> Htm
     def cells(name: str, row: Mapping[str, Any]) -> Html:
         sides = ("left" if key in left else "right" for key in row)
         texts = (value if isinstance(value, str) else str(value) for value in row.values())
-        made = (tag(name, t, style=f"text-align:{s}") for t, s in zip(texts, sides, strict=True))
+        styles = (f"white-space:nowrap;text-align:{side}" for side in sides)
+        made = (tag(name, text, style=style) for text, style in zip(texts, styles, strict=True))
         return tag("tr", *made)
 
     if not rows:
         return Html()
     head = tag("thead", cells("th", {key: key for key in rows[0]}))
     body = tag("tbody", *(cells("td", row) for row in rows))
-    whole = tag("table", head, body, style="margin:6px 0;table-layout:auto;white-space:nowrap")
+    whole = tag("table", head, body, style="margin:6px 0;table-layout:auto")
     return tag("div", whole, style="overflow-x:auto")
 
 
