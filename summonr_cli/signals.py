@@ -5,8 +5,12 @@ import signal
 from collections.abc import Callable, Iterator
 
 
+def _interrupt() -> None:
+    raise KeyboardInterrupt
+
+
 @contextlib.contextmanager
-def on_signal(stop: Callable[[], None]) -> Iterator[list[int]]:
+def on_signal(stop: Callable[[], None] = _interrupt) -> Iterator[list[int]]:
     """Call `stop` on INT, TERM or HUP. Yields a list of the signals that have arrived."""
     received: list[int] = []
 

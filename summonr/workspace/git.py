@@ -75,20 +75,24 @@ def bounded_diff(output: bytes, most: int) -> str:
     return output.decode(errors="replace")
 
 
-def _start(
-    args: Iterable[str | Path], cwd: Path, env: Mapping[str, str]
-) -> "subprocess.Popen[bytes]":
+def git_env() -> dict[str, str]:
+    """The environment that git runs in."""
     inherited = {
         name: value
         for name, value in os.environ.items()
         if not name.startswith("GIT_") or name.startswith(_INHERITED)
     }
-    quiet = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+    return inherited | {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+
+
+def _start(
+    args: Iterable[str | Path], cwd: Path, env: Mapping[str, str]
+) -> "subprocess.Popen[bytes]":
     try:
         return subprocess.Popen(
             ["git", *args],
             cwd=cwd,
-            env={**inherited, **quiet, **env},
+            env={**git_env(), **env},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
