@@ -25,15 +25,11 @@ class Listed(Struct, frozen=True):
     """The start of the first prompt, or why the journal cannot be read."""
 
 
-def find(
-    config: Config, text: str = "", *, archived: bool = False, most: int | None = None
-) -> list[Listed]:
+def find(config: Config, text: str = "", *, archived: bool = False) -> list[Listed]:
     """The sessions whose name or messages contain `text`, in any case, latest first."""
     names, needle = catalog.names(config), text.casefold()
     found: list[Listed] = []
     for id, updated in catalog.latest(config, archived=archived).items():
-        if len(found) == most:
-            break
         name = names.get(id)
         matched = needle in (name or "").casefold()
         try:

@@ -19,17 +19,12 @@ _FORMATS = {"secs": "{:.2f}", "tool_secs": "{:.2f}", "cache_hit": "{:.0%}", "cos
 @json_option
 def sessions(text: Sequence[str], archived: bool, as_json: bool) -> None:
     """List sessions, latest first, or those whose name or messages contain TEXT."""
-    config = Config.load()
-    most = None if text or archived or as_json else config.limit.sessions_listed
-    found = find(config, " ".join(text), archived=archived, most=most)
+    found = find(Config.load(), " ".join(text), archived=archived)
     if as_json:
         return say_json(found)
     empty = "No session matches." if text else "No sessions yet."
     advice = "" if archived else " `--all` looks in the archive too."
-    listing([_row(session) for session in found], False, empty + advice)
-    if len(found) == most:
-        note(f"These are the latest {most}. `--all` lists every session.")
-    return None
+    return listing([_row(session) for session in found], False, empty + advice)
 
 
 def _row(session: Listed) -> dict[str, Any]:

@@ -76,12 +76,3 @@ def test_doctor_names_a_bad_setting_and_a_missing_git(home):
     assert done.returncode == 1
     assert "sessions.retain_days" in failed["config"]
     assert "Install" in failed["git"]
-
-
-def test_the_table_stops_at_the_latest_sessions_and_says_so(talk, home):
-    for prompt in ("One", "Two", "Three"):
-        talk(prompt)
-    (home / "config.toml").write_text("[limits]\nsessions_listed = 2\n")
-    latest = summonr("sessions")
-    assert len(latest.stdout.splitlines()) == 2 and "--all" in latest.stderr
-    assert len(summonr("sessions", "--all").stdout.splitlines()) == 3
