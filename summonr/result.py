@@ -75,6 +75,8 @@ class Result(Generic[T_co]):
     denied: list[Approval]
     branch: str | None
     commit: str | None
+    worktree: str | None = None
+    """The folder of a worktree that was kept."""
     usage: Usage
     cost: float | None
     """Dollars, or `None` when a model has no price."""

@@ -58,6 +58,7 @@ class Run:
         self.verified = False
         self.branch: str | None = None
         self.commit: str | None = None
+        self.worktree: str | None = None
 
     def seat(self, role: Role) -> Endpoint:
         return self.seats.get(role) or self.seats["implement"]
@@ -131,6 +132,7 @@ class Run:
             denied=self.denied,
             branch=self.branch,
             commit=self.commit,
+            worktree=self.worktree,
             usage=self.meter.usage,
             cost=self.meter.cost,
             session=self.session,
