@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from summonr.errors import Stop, ToolError
 from summonr.extend import catalog
-from summonr.extend.claude_names import claude_names
+from summonr.extend.claude_names import claude_names, with_own_servers
 from summonr.extend.definitions import ChildAgent
 from summonr.extend.front_matter import names
 from summonr.extend.variables import filled
@@ -120,8 +120,9 @@ class _Dispatch:
 def _lists(agent: ChildAgent, name: str) -> bool:
     """Whether the agent's definition gives it a tool, under either program's name for it."""
 
-    def among(patterns: Sequence[str]) -> bool:
-        spellings = (name, *claude_names(name))
+    def among(written: Sequence[str]) -> bool:
+        spellings, plugin = (name, *claude_names(name)), agent.name.partition(":")[0]
+        patterns = [with_own_servers(pattern, plugin) for pattern in written]
         return any(
             fnmatchcase(spelling, pattern) or spelling.startswith(f"{pattern}__")
             for spelling in spellings

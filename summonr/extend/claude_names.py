@@ -25,3 +25,9 @@ _NAMES = {
 def claude_names(tool: str) -> tuple[str, ...]:
     """The usual name comes first."""
     return _NAMES.get(tool) or (f"mcp__{tool}" if "__" in tool else tool,)
+
+
+def with_own_servers(text: str, plugin: str) -> str:
+    """Claude Code calls a plugin's server `plugin_PLUGIN_SERVER`. Here it is `PLUGIN-SERVER`."""
+    name = plugin.replace(".", "_")
+    return text.replace(f"mcp__plugin_{name}_", f"mcp__{name}-")

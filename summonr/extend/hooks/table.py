@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict, Unpack
 
 from msgspec import Meta, Struct, structs
 
-from summonr.config import Config, suggest
-from summonr.config.validate import validate
+from summonr.config import Config, suggest, validate
 from summonr.errors import ConfigError
+from summonr.extend.claude_names import with_own_servers
 
 if TYPE_CHECKING:
     from summonr.extend.plugins import Plugin
@@ -84,7 +84,9 @@ def gather(
     found += _parse(config.hooks, config.file)
     for plugin in plugins:
         for event, hook in _parse(plugin.hooks, plugin.root):
-            found.append((event, structs.replace(hook, env=plugin.env | hook.env)))
+            matcher, when = (with_own_servers(x, plugin.name) for x in (hook.matcher, hook.when))
+            env = plugin.env | hook.env
+            found.append((event, structs.replace(hook, matcher=matcher, when=when, env=env)))
     return {name: [hook for at, hook in found if at == name] for name in _Events.__annotations__}
 
 

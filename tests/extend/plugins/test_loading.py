@@ -8,7 +8,7 @@ from summonr import Agent, Config, ConfigError
 from summonr.events import Notice
 from summonr.extend.plugins import Plugin, install
 from summonr.testing import ScriptedModel, call
-from tests.extend.mcp.support import STANDIN, command
+from tests.extend.mcp.support import STANDIN, Local, command
 
 SKILL = "---\nname: tidy\ndescription: Tidy things up\n---\nRun ${CLAUDE_PLUGIN_ROOT}/tidy.sh."
 AGENT = "---\nname: critic\ndescription: Finds fault\n---\nYou find fault."
@@ -160,3 +160,13 @@ def test_a_server_gets_the_variables_and_the_users_values(folder, home, tmp_path
 
     assert command("uninstall", "kit").returncode == 0
     assert "kit-db__about" not in run()[0][0].tools
+
+
+def test_a_plugin_may_name_its_servers_tools_as_claude_code_does(folder):
+    local, prefix = Local("echo", "save", "drop"), "mcp__plugin_kit_db"
+    agent = f"---\ntools: {prefix}\ndisallowedTools: {prefix}__drop\n---\nWork."
+    files = pre_tool(f"{prefix}__sa.*", command="exit 2") | {"agents/clerk.md": agent}
+    plugin = Plugin(folder(files | {".mcp.json": {"db": local.table}}))
+    tries = [call(f"kit-db__{name}") for name in ("echo", "save", "drop")]
+    run(call("task", prompt="Try", agent="clerk"), tries, "Tried.", tools=[plugin])
+    assert [each["params"]["name"] for each in local.received("tools/call")] == ["echo"]
