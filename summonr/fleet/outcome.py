@@ -44,6 +44,7 @@ class Outcome(Struct, kw_only=True):
     denied: list[Approval] = []
     branch: str | None = None
     commit: str | None = None
+    worktree: str | None = None
     usage: Usage = Usage()
     cost: float | None = 0.0
     patch: bytes | None = None
