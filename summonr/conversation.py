@@ -118,7 +118,7 @@ class Conversation:
         return child
 
     def _permitted(self, tools: Iterable[Tool]) -> dict[str, Tool]:
-        permitted = {}
+        permitted: dict[str, Tool] = {}
         for tool in tools:
             offered = self.site.policy.offers(tool.name, tool.read_only)
             (permitted if offered else self.barred)[tool.name] = tool

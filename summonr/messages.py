@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+__all__ = ["Image", "Message", "Usage", "size"]
+
 Role = Literal["scout", "implement", "review", "judge", "summary"]
 _FRAMING_BYTES = 32
 _IMAGE_BYTES = 6400  # Providers scale an image down to about 1,600 tokens, whatever its file size.

@@ -40,7 +40,7 @@ class Meter:
         except asyncio.CancelledError:  # The provider bills for the prompt all the same.
             tokens = self._prompt_ceiling(request) // self.config.limit.bytes_per_token
             usage = Usage(tokens, estimated=True)
-            self._count(hold, usage, endpoint.price and endpoint.price.of(usage))
+            self._count(hold, usage, endpoint.price.of(usage) if endpoint.price else None)
             raise
         except BaseException:
             self.budget.settle(hold)

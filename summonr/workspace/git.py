@@ -8,6 +8,8 @@ from typing import Any
 
 from summonr.errors import WorkspaceError
 
+__all__ = ["NO_HELPERS", "git"]
+
 # The others can name another repository, index or diff program, as they do inside a git hook.
 _INHERITED = (
     "GIT_AUTHOR_",
