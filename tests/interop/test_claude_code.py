@@ -35,8 +35,9 @@ def model(monkeypatch):
     assert not [child for child in psutil.Process().children() if "claude" in child.name()]
 
 
-def claude(**options):
-    return Agent(Endpoint(wire="claude-code", base_url="claude", model="default"), **options)
+def claude(env_keys=("ANTHROPIC_API_KEY",), **options):
+    endpoint = Endpoint(wire="claude-code", base_url="claude", model="default", env_keys=env_keys)
+    return Agent(endpoint, **options)
 
 
 def test_it_calls_summonrs_tools_and_resumes(model, tmp_path):
@@ -58,7 +59,8 @@ def test_it_calls_summonrs_tools_and_resumes(model, tmp_path):
     assert [c.name for m in resumed.messages for c in m.calls] == [c.name for c in calls]
 
 
-def test_a_new_process_sends_the_earlier_turns_as_text(model):
+def test_a_new_process_sends_the_earlier_turns_as_text(model, home):
+    (home / "config.toml").write_text('[endpoint.claude]\nenv_keys = ["ANTHROPIC_API_KEY"]')
     model.add("The word is quince.", "Still quince.")
     assert summonr("claude", "-p", "Pick a word").stdout.strip() == "The word is quince."
     assert summonr("claude", "-c", "-p", "Which?").stdout.strip() == "Still quince."
@@ -143,4 +145,4 @@ def test_an_overflow_is_compacted(model):
 def test_no_sign_in_says_how_to_sign_in(model, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     with pytest.raises(AuthError, match="claude auth login"):
-        claude().run("Go")
+        claude(env_keys=()).run("Go")

@@ -90,6 +90,30 @@ def test_it_starts_in_the_workspace_with_the_users_environment(claude, tmp_path,
     assert claude.saw("prompt")[0]["client_composed"]
 
 
+GATEWAY = {"ANTHROPIC_BASE_URL": "http://127.0.0.1:9"}
+
+
+@pytest.mark.parametrize(
+    ("exported", "env_keys", "passed"),
+    [
+        ({"ANTHROPIC_API_KEY": "dummy"}, (), False),
+        ({"CLAUDE_CODE_USE_BEDROCK": "1"}, (), False),
+        ({"ANTHROPIC_AUTH_TOKEN": "dummy", "ANTHROPIC_MODEL": "theirs"} | GATEWAY, (), False),
+        ({"CLAUDE_CODE_OAUTH_TOKEN": "dummy"} | GATEWAY, (), True),
+        ({"ANTHROPIC_API_KEY": "dummy"} | GATEWAY, ("ANTHROPIC_API_KEY",), True),
+    ],
+)
+def test_an_exported_key_is_not_billed_in_place_of_the_plan(
+    claude, monkeypatch, exported, env_keys, passed
+):
+    for name, value in exported.items():
+        monkeypatch.setenv(name, value)
+    table = {"base_url": str(claude.program), "env_keys": env_keys}
+    Agent("claude", config=Config(endpoint={"claude": table})).run(plan("Hello."))
+    [env] = claude.saw("env")
+    assert {name: env[name] for name in exported if name in env} == (exported if passed else {})
+
+
 def test_summonrs_policy_judges_each_call(claude, workspace):
     command = ["mcp__summonr__run_command", {"command": "touch made"}]
     result = claude.agent(policy=Policy(ask=["touch"])).run(plan([command], "Refused."))

@@ -36,25 +36,23 @@ class ClaudeCode:
         while known and request.messages[known - 1].role == "user":
             known -= 1
         if session := _sessions.pop(self._digest(request, request.messages[:known]), None):
-            turn = await self._begin(request, known, session)
+            turn = self._begin(request, known, session)
             try:
                 return await self._round(turn, request, emit)
             except ProviderError:
                 if turn.session:  # Otherwise Claude Code has lost it, and a new one will do.
                     raise
-        return await self._round(await self._begin(request, known, None), request, emit)
+        return await self._round(self._begin(request, known, None), request, emit)
 
     async def aclose(self) -> None:
         for turn in self._open:
-            turn.program.kill()
+            turn.program.stop()
         self._waiting.clear()
         for turn in list(self._open):
             await self._close(turn)
 
-    async def _begin(self, request: Request, prompts_from: int, resume: str | None) -> Turn:
-        turn = Turn(self._endpoint, self._config, request)
-        self._open.add(turn)
-        await turn.begin(prompts_from, resume)
+    def _begin(self, request: Request, known: int, resume: str | None) -> Turn:
+        self._open.add(turn := Turn(self._endpoint, self._config, request, known, resume))
         return turn
 
     async def _round(self, turn: Turn, request: Request, emit: Emit) -> Reply:

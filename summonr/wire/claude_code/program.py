@@ -5,17 +5,15 @@ import contextlib
 import json
 import os
 import shutil
-import signal
-import sys
 import tempfile
-from asyncio.subprocess import PIPE
 from pathlib import Path
 from typing import Any
 
 from summonr.config import Config
 from summonr.endpoint import Endpoint, thinking
-from summonr.errors import ConfigError, ProviderError
+from summonr.errors import ConfigError, ProviderError, WorkspaceError
 from summonr.messages import Request, clean
+from summonr.workspace.process import Process
 
 Json = dict[str, Any]
 SERVER = "summonr"
@@ -37,104 +35,118 @@ _ENV = {
     "MAX_MCP_OUTPUT_TOKENS": _UNLIMITED,
     "MCP_TOOL_TIMEOUT": _UNLIMITED,  # A call may wait for a person's approval.
 }
-_SHOWN_CHARS = 600
+# Claude Code prefers each of these to its sign-in, and each is billed by the token.
+_METERED = {
+    *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR"),
+    *(f"CLAUDE_CODE_USE_{cloud}" for cloud in ("BEDROCK", "MANTLE", "VERTEX", "FOUNDRY")),
+    *("CLAUDE_CODE_USE_ANTHROPIC_AWS", "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD"),
+}
+_SHOWN_BYTES = 600
 
 
 class Program:
-    def __init__(self, endpoint: Endpoint, config: Config) -> None:
-        self._endpoint = endpoint
-        self._limit = config.limit
-        self._process: asyncio.subprocess.Process | None = None
-        self._files = tempfile.TemporaryDirectory(prefix="summonr-claude-")
-        self._stderr = Path(self._files.name, "stderr")
+    """Starts at once. Every method belongs to the loop that started it."""
 
-    async def start(self, request: Request, resume: str | None) -> None:
-        name = os.path.expanduser(self._endpoint.base_url or "claude")
-        if not (program := shutil.which(name)):
-            raise ConfigError(
-                f"Cannot find the program '{name}'. Install Claude Code and run `claude auth "
-                "login`, or give its path as base_url under [endpoint.claude]."
-            )
+    def __init__(
+        self, endpoint: Endpoint, config: Config, request: Request, resume: str | None
+    ) -> None:
+        self._idle_secs = endpoint.idle_timeout_secs or config.limit.local_wait_secs
+        self._exit_secs = config.limit.claude_exit_secs
+        self._loop = asyncio.get_running_loop()
+        self._lines = asyncio.StreamReader(config.limit.reply_bytes)
+        self._stderr = b""
+        argv = [*_command(endpoint), *([f"--resume={resume}"] if resume else [])]
+        self._files = tempfile.TemporaryDirectory(prefix="summonr-claude-")
         prompt = Path(self._files.name, "system.md")
         prompt.write_text(clean(request.prefix.system), "utf-8")
-        flags, env = self._settings()
-        flags += ["--system-prompt-file", str(prompt), *([f"--resume={resume}"] if resume else [])]
         try:
-            with self._stderr.open("wb") as stderr:
-                self._process = await asyncio.create_subprocess_exec(
-                    *(os.path.abspath(program), *_FLAGS, *flags),
-                    stdin=PIPE,
-                    stdout=PIPE,
-                    stderr=stderr,
-                    cwd=request.workspace,  # It tells the model where it was started.
-                    env=os.environ | env,
-                    limit=self._limit.reply_bytes,
-                    start_new_session=True,
-                )
-        except OSError as error:
-            raise ConfigError(
-                f"Cannot start {program}: {error.strerror}. Install Claude Code again."
-            ) from None
+            self._process = Process(
+                [*argv, "--system-prompt-file", str(prompt)],
+                config,
+                cwd=request.workspace or Path.cwd(),  # It tells the model where it was started.
+                env=_environment(endpoint),
+                stdout=self._take,
+                stderr=self._take_stderr,
+                interactive=True,
+            )
+        except WorkspaceError as error:
+            self._files.cleanup()
+            raise ConfigError(f"{error} Install Claude Code again.") from None
+        self._exit = self._loop.create_task(self._process.exit())
+        self._exit.add_done_callback(lambda _: self._lines.feed_eof())
 
-    def _settings(self) -> tuple[list[str], dict[str, str]]:
-        endpoint = self._endpoint
-        flags, env = [], dict(_ENV)
-        if endpoint.model not in ("", "default"):
-            flags.append(f"--model={endpoint.model}")
-        if level := thinking(endpoint).level:
-            flags.append(f"--effort={level}")
-        elif endpoint.effort == "none":
-            env["MAX_THINKING_TOKENS"] = "0"
-        if endpoint.max_tokens:
-            env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(endpoint.max_tokens)
-        return flags, env
+    def _take(self, data: bytes) -> None:
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self._feed, data)
+
+    def _feed(self, data: bytes) -> None:
+        if not self._exit.done():
+            self._lines.feed_data(data)
+
+    def _take_stderr(self, data: bytes) -> None:
+        self._stderr = (self._stderr + data)[-_SHOWN_BYTES:]
 
     def send(self, line: Json) -> None:
-        assert self._process and self._process.stdin
-        if not self._process.stdin.is_closing():  # `receive` reports why it has gone.
-            self._process.stdin.write(json.dumps(line).encode() + b"\n")
+        self._process.send(json.dumps(line).encode() + b"\n")
 
     async def receive(self) -> Json:
-        assert self._process and self._process.stdout
-        secs = self._endpoint.idle_timeout_secs or self._limit.local_wait_secs
         try:
-            async with asyncio.timeout(secs):
-                while line := await self._process.stdout.readline():
+            async with asyncio.timeout(self._idle_secs):
+                while line := await self._lines.readline():
                     if line.startswith(b"{"):  # A wrapper script may print other things.
                         return dict(json.loads(line))
-                status = await self._process.wait()
         except TimeoutError:
             raise ProviderError(
-                f"Claude Code sent nothing for {secs:g} s. If it is only slow, raise "
+                f"Claude Code sent nothing for {self._idle_secs:g} s. If it is only slow, raise "
                 "idle_timeout_secs on the endpoint.",
                 kind="cut",
             ) from None
-        said = self._stderr.read_text("utf-8", "replace").strip()[-_SHOWN_CHARS:].rstrip(".")
+        said = self._stderr.decode(errors="replace").strip().rstrip(".")
         raise ProviderError(
-            f"Claude Code ended with status {status} before it had answered"
+            f"Claude Code ended with status {self._process.status} before it had answered"
             f"{': ' if said else ''}{said}. Check that `claude` runs, and update it.",
             kind="cut",
         )
 
     async def finish(self) -> None:
         """Let it exit by itself, which is when it completes its stored session."""
-        assert self._process and self._process.stdin
-        self._process.stdin.close()
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._process.communicate(), self._limit.claude_exit_secs)
+        self._process.send(b"")
+        await self._process.exit(self._exit_secs)
 
-    def kill(self) -> None:
+    def stop(self) -> None:
         """End it and all that it started. Not async, as a closing loop cancels every `await`."""
+        self._exit.cancel()
+        self._process.stop()
         self._files.cleanup()
-        if self._process:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                if sys.platform == "win32":
-                    self._process.kill()
-                else:
-                    os.killpg(self._process.pid, signal.SIGKILL)
 
     async def aclose(self) -> None:
-        self.kill()
-        if self._process:
-            await self.finish()
-            self._process = None
+        self.stop()
+        await self._process.end()
+
+
+def _command(endpoint: Endpoint) -> list[str]:
+    name = os.path.expanduser(endpoint.base_url or "claude")
+    if not (program := shutil.which(name)):
+        raise ConfigError(
+            f"Cannot find the program '{name}'. Install Claude Code and run `claude auth "
+            "login`, or give its path as base_url under [endpoint.claude]."
+        )
+    argv = [os.path.abspath(program), *_FLAGS]
+    if endpoint.model not in ("", "default"):
+        argv.append(f"--model={endpoint.model}")
+    if level := thinking(endpoint).level:
+        argv.append(f"--effort={level}")
+    return argv
+
+
+def _environment(endpoint: Endpoint) -> dict[str, str]:
+    env = os.environ | _ENV
+    metered = {name for name in _METERED if env.get(name)}
+    if metered and metered.isdisjoint(endpoint.env_keys):
+        # A key's URL, headers and models go with it, or its host would get the plan's token.
+        env = {k: v for k, v in env.items() if k not in metered and not k.startswith("ANTHROPIC_")}
+    if endpoint.effort == "none" and not thinking(endpoint).level:
+        env["MAX_THINKING_TOKENS"] = "0"
+    if endpoint.max_tokens:
+        env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(endpoint.max_tokens)
+    return env

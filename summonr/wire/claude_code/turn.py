@@ -15,26 +15,23 @@ from summonr.wire.faults import classify
 
 
 class Turn:
-    def __init__(self, endpoint: Endpoint, config: Config, request: Request) -> None:
+    """Sends the prompts from `known` on. The rest is in the `resume` session, or goes as text."""
+
+    def __init__(
+        self, endpoint: Endpoint, config: Config, request: Request, known: int, resume: str | None
+    ) -> None:
         self._endpoint = endpoint
         self._config = config
         self._request = request
-        self.program = Program(endpoint, config)
+        self.program = Program(endpoint, config, request, resume)
         self._control = Control(self.program.send, request.prefix.tools)
         self._calls: list[ToolCall] = []
         self._seen = 0
         self.session = ""
         """Claude Code's id for its session, once it has one open."""
-
-    async def begin(self, prompts_from: int, resume: str | None) -> None:
-        """Send the last prompts. What came before is in the `resume` session, or goes as text."""
-        messages = self._request.messages
-        await self.program.start(self._request, resume)
-        hello = {"subtype": "initialize"}
+        hello, messages = {"subtype": "initialize"}, request.messages
         self.program.send({"type": "control_request", "request_id": "hello", "request": hello})
-        self.program.send(
-            prompt(messages[prompts_from:], [] if resume else messages[:prompts_from])
-        )
+        self.program.send(prompt(messages[known:], [] if resume else messages[:known]))
 
     def answer(self, request: Request) -> bool:
         """Pass on the results in `request`, if it is the next step of this turn."""
