@@ -47,7 +47,7 @@ def test_a_preset_that_cannot_be_honoured_fails_by_name(monkeypatch):
 def test_every_metered_default_has_a_window_and_a_price_and_no_plan_has_one():
     endpoints = [e for e in map(Endpoint.named, ROUTES) if e.model]
     assert [e.name for e in endpoints if not e.plan and not e.context_window] == []
-    assert [e.name for e in endpoints if not e.plan and not e.price] == ["opencode-zen"]
+    assert [e.name for e in endpoints if not e.plan and not e.price] == []
     assert [e.name for e in endpoints if e.plan and e.price] == []
 
 
