@@ -1,9 +1,11 @@
-"""The one way that summonr makes an HTTP client."""
+"""How summonr connects to a host: its certificates and its proxy."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import ssl
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -18,16 +20,48 @@ def client(url: str, config: Config) -> httpx2.AsyncClient:
     """A client for `url`'s host. It follows no redirect, so a key stays with that host."""
     import httpx2
 
-    try:
+    with _usable_proxy():
         return httpx2.AsyncClient(
             verify=tls_context(url),
             trust_env=not is_loopback(url),
             timeout=config.limit.connect_secs,
             follow_redirects=False,
         )
-    except (ValueError, ImportError, httpx2.InvalidURL) as error:
+
+
+def pool(url: str, config: Config) -> httpx2.AsyncHTTPTransport:
+    """Connections to `url`'s host, without the time that a client spends on each request."""
+    import httpx2
+
+    with _usable_proxy():
+        return httpx2.AsyncHTTPTransport(
+            verify=tls_context(url),
+            proxy=None if is_loopback(url) else _proxy(url),
+            limits=httpx2.Limits(keepalive_expiry=config.limit.keep_alive_secs),
+        )
+
+
+def _proxy(url: str) -> str | None:
+    from urllib.request import getproxies, proxy_bypass
+
+    scheme, host = host_of(url).split("://")
+    proxies = getproxies()
+    proxy = proxies.get(scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(host):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+@contextlib.contextmanager
+def _usable_proxy() -> Iterator[None]:
+    import httpx2
+
+    try:
+        yield
+    except (ImportError, ValueError, httpx2.InvalidURL):  # Their text may quote a password.
         raise ConfigError(
-            f"Cannot use the proxy: {error}. Check HTTPS_PROXY, ALL_PROXY and NO_PROXY."
+            "Cannot use the proxy. Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY: give an "
+            "http:// URL, or install socksio for a socks5:// one."
         ) from None
 
 

@@ -63,9 +63,9 @@ class _Event(Shape):
 
 class AnthropicReader(Reader):
     decoder = Decoder(_Event)
-    cut_reasons = ("max_tokens", "model_context_window_exceeded")
+    cut_reasons = ("max_tokens", "model_context_window_exceeded", "pause_turn")
     refusal_reasons = ("refusal",)
-    retry_reasons = ("schema_enforcement_failed",)
+    retry_reasons = ("schema_enforcement_failed", "server_timeout")
 
     def take(self, event: _Event) -> None:
         if content := event.delta or event.content_block:
@@ -86,10 +86,7 @@ class AnthropicReader(Reader):
         if content.thinking:
             self.think(content.thinking, index)
         if content.signature:
-            block = self.block(index, Reasoning)
-            block.opaque = {
-                "signature": (block.opaque or {}).get("signature", "") + content.signature
-            }
+            self.block(index, Reasoning).opaque = {"signature": content.signature}
         elif content.type == "redacted_thinking":
             self.block(index, Reasoning).opaque = {"data": content.data}
         elif content.type == "tool_use":

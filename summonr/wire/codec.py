@@ -87,6 +87,10 @@ class Codec(ABC):
             self.cap(body, self.within_window(request.max_tokens))
         return encode(body)
 
+    def give_up(self, said: str) -> bool:
+        """Stop asking for an extra that the server refused in these words. False if it is none."""
+        return False
+
     def leave_out(self, request: Request, *, images: bool) -> bool:
         """Drop the images, or else the opaque data, sent so far. False if there were none."""
         old, count = self.history, len(request.messages)

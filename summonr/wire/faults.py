@@ -16,11 +16,12 @@ _SHOWN_CHARS = 600
 
 # The first match wins. Rate limits come before overflow, since both speak of too many tokens.
 _PATTERNS: dict[Kind, str] = {
-    "quota": r"insufficient.(quota|balance|credits)|credit balance|billing_hard_limit"
-    r"|exceeded_current_quota|余额不足",
+    "quota": r"insufficient.(quota|balance|credits)|credit balance|billing_(error|hard_limit)"
+    r"|spend_limit|organization_usage_limit|api usage limits|exceeded_current_quota|余额不足",
     "rate_limited": r"rate.?limit|too many requests|resource.exhausted|throttl|usage_limit"
     r"|tokens per (min|day)",
-    "overflow": r"context.(length|size|window)|(prompt|input) (is )?too long|prompt exceeds max"
+    "overflow": r"context.(length|size|window|limit)|(prompt|input) (is )?too long"
+    r"|prompt exceeds max"
     r"|maximum prompt length|input token count.{0,40}exceeds|prompt token count.{0,40}exceeds"
     r"|reduce the length of the messages|exceeded model token limit|range of input length"
     r"|maximum model length|too many (input )?tokens|request_too_large",
@@ -28,13 +29,16 @@ _PATTERNS: dict[Kind, str] = {
     "signature": r"(thinking|thought).{0,80}signature|signature.{0,80}(thinking|thought)"
     r"|(invalid|corrupt\w*|bad|foreign) .?signature|encrypted.content|item.{0,20}'rs_"
     r"|thinking.{0,60}cannot be modified|reasoning\w*.{0,40}(unsupported|not permitted)",
-    "refusal": r"content.(filter|policy|management)|data_inspection_failed|invalid_prompt",
+    "refusal": r"content.(filter|policy|management)|data_inspection_failed|invalid_prompt"
+    r"|(bio|cyber)_policy|policy_violation",
     "media": r"\bimages?\b|image_(url|parse)|input_image|multi.?modal|\bvision\b|media.type",
     "overloaded": r"overloaded|server_error|\bapi_error|temporarily unavailable",
 }
+_CLIENT_FAULT = r"invalid_request|not_found_error|permission_error|data_residency"
 _WINDOWS = (
     r'"n_ctx": ?(\d+)',
     r"> ([\d,]+) maximum",
+    r"context limit: \d+ \+ \d+ > (\d+)",
     r"(?:context (?:length|size|window)|(?:prompt|model) length)"
     r"(?: is| of)?(?: only)? \(?([\d,]{3,})",
     r"(?:tokens allowed \(|limit of |token limit: |should be \[1, )([\d,]{3,})",
@@ -58,7 +62,7 @@ _WORDS: dict[Kind, tuple[str, str]] = {
     "overflow": ("has no room for the prompt", "Shorten it, or use a larger context window."),
     "signature": ("refused its earlier reasoning", "Start a new session."),
     "media": ("refused the request", "If the model takes no images, set vision = false."),
-    "quota": ("has no credit left", "Add credit with the provider, or use another endpoint."),
+    "quota": ("has no credit left", "Add credit, raise the spend limit or use another endpoint."),
     "refusal": ("declined to answer", "Reword the request, or use another model."),
     "rejected": ("refused the request", "Check the endpoint's base_url, wire, model and body."),
 }
@@ -114,6 +118,7 @@ def classify(
     else:
         failure = Failure(_kind(text, status), _message(text))
     failure.status = status
+    failure.passing &= headers.get("x-should-retry") != "false"
     failure.retry_after = _retry_after(headers, text)
     if failure.kind == "overflow":
         stated = (found[1] for pattern in _WINDOWS if (found := re.search(pattern, text, re.I)))
@@ -132,7 +137,7 @@ def _kind(text: str, status: int | None) -> Kind:
         return kind
     if status is None:  # An event: it may carry the status that the response could not.
         code = re.search(r'"(?:code|status)": ?"?([45]\d\d)\b', text)
-        status = int(code[1]) if code else 400 if "invalid_request" in text else 500
+        status = int(code[1]) if code else 400 if re.search(_CLIENT_FAULT, text) else 500
     return _STATUSES.get(status, "overloaded" if status >= 500 else "rejected")
 
 
@@ -167,5 +172,5 @@ def _retry_after(headers: Mapping[str, str], text: str) -> float | None:
 
         with contextlib.suppress(ValueError):
             return max(0, parsedate_to_datetime(date).timestamp() - time.time())
-    found = re.search(r'(?:"retryDelay": ?"|try again in )(\d+(?:\.\d+)?)(m?)s', text)
+    found = re.search(r'(?:"retryDelay": ?"|(?:try again|retry) in )(\d+(?:\.\d+)?)(m?)s', text)
     return float(found[1]) / (1000 if found[2] else 1) if found else None

@@ -62,19 +62,12 @@ class GeminiReader(Reader):
     cut_reasons = ("MAX_TOKENS", "CONTINUATION")
     refusal_reasons = (
         *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"),
-        *(
-            "IMAGE_SAFETY",
-            "IMAGE_PROHIBITED_CONTENT",
-            "ESCALATION",
-            "PUP_LIMITED_DISABLED",
-            "MODEL_ARMOR",
-        ),
+        *("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"),
+        *("ESCALATION", "PUP_LIMITED_DISABLED", "MODEL_ARMOR"),
     )
     retry_reasons = (
-        "MALFORMED_FUNCTION_CALL",
-        "UNEXPECTED_TOOL_CALL",
-        "MALFORMED_RESPONSE",
-        "OTHER",
+        *("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS"),
+        *("MALFORMED_RESPONSE", "NO_IMAGE", "IMAGE_OTHER", "OTHER"),
     )
 
     def take(self, event: _Chunk) -> None:
@@ -87,7 +80,7 @@ class GeminiReader(Reader):
                 self._part(part)
             if candidate.finish_reason == "MISSING_THOUGHT_SIGNATURE":
                 raise Failure("signature", candidate.finish_reason)
-            if candidate.finish_reason:
+            if candidate.finish_reason and candidate.finish_reason != "FINISH_REASON_UNSPECIFIED":
                 self.finish, self.ended = candidate.finish_reason, True
                 self.explanation = candidate.finish_message or ""
         # Every chunk carries a running count. Building a `Usage` for each would slow the stream.

@@ -63,9 +63,11 @@ class _ReplyExchange(Exchange[Reply]):
         self._billed: list[Usage] = []
 
     async def mend(self, failure: Failure) -> bool:
+        codec = self._model.codec(self._request, self.key)
+        if codec.give_up(failure.said):
+            return True
         if failure.kind not in ("media", "signature"):
             return await super().mend(failure)
-        codec = self._model.codec(self._request, self.key)
         changed = codec.leave_out(self._request, images=failure.kind == "media")
         if not changed:  # The wording misled: judge by the status alone.
             failure.passing = (failure.status or 0) >= 500

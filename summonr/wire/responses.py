@@ -1,5 +1,6 @@
 """OpenAI's Responses protocol, with no state kept on the server."""
 
+import re
 from collections.abc import Hashable
 from typing import Any
 
@@ -131,6 +132,13 @@ class Responses(Codec):
 
     reader = ResponsesReader
     images_in_results = True
+    _summaries = True
+
+    def give_up(self, said: str) -> bool:
+        """OpenAI refuses reasoning summaries to an organization that it has not verified."""
+        refused = self._summaries and bool(re.search(r"reasoning.summar", said))
+        self._summaries &= not refused
+        return refused
 
     def path(self) -> str:
         return "/responses"
@@ -177,7 +185,7 @@ class Responses(Codec):
 
     def body(self, request: Request) -> Json:
         level = "none" if self.thinking.off == "none" else self.thinking.level
-        summary = None if level == "none" else "auto"
+        summary = "auto" if self._summaries and level != "none" else None
         return given(
             model=self.endpoint.model,
             stream=True,

@@ -4,7 +4,6 @@ import asyncio
 import base64
 import contextlib
 import functools
-import urllib.request
 from collections.abc import AsyncGenerator
 from typing import Protocol, cast
 
@@ -12,7 +11,7 @@ import httpx2
 
 from summonr.config import Config
 from summonr.endpoint import Endpoint
-from summonr.endpoint.http import tls_context
+from summonr.endpoint.http import pool
 from summonr.errors import ConfigError
 from summonr.runtime import breathe
 from summonr.wire.faults import Failure, classify
@@ -39,7 +38,7 @@ class Transport:
     """
 
     def __init__(self, endpoint: Endpoint, config: Config) -> None:
-        self._endpoint = endpoint
+        self._endpoint, self._config = endpoint, config
         self._limit = limit = config.limit
         self._local = endpoint.local
         usual = (limit.first_byte_secs, limit.idle_stream_secs)
@@ -79,7 +78,7 @@ class Transport:
             request = httpx2.Request(
                 "POST", target, headers=headers, content=body, extensions={"timeout": timeout}
             )
-            self._pool = self._pool or self._open(target)
+            self._pool = self._pool or pool(url, self._config)
             return await self._pool.handle_async_request(request)
         except (httpx2.InvalidURL, httpx2.UnsupportedProtocol):
             raise ConfigError("base_url is not an http:// or https:// URL. Correct it.") from None
@@ -94,19 +93,6 @@ class Transport:
             raise _silence(self._first_byte_secs, "first_byte_timeout_secs") from None
         except httpx2.TransportError as error:
             raise _broken(error) from None
-
-    def _open(self, url: httpx2.URL) -> httpx2.AsyncHTTPTransport:
-        try:
-            return httpx2.AsyncHTTPTransport(
-                verify=tls_context(str(url)),
-                proxy=None if self._local else _proxy(url),
-                limits=httpx2.Limits(keepalive_expiry=self._limit.keep_alive_secs),
-            )
-        except (ImportError, ValueError, httpx2.InvalidURL):
-            raise ConfigError(
-                "Cannot use the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY. Give an http:// "
-                "URL, or install socksio for a socks5:// one."
-            ) from None
 
     async def _read(self, chunks: AsyncGenerator[bytes], reader: Sink) -> None:
         room = self._limit.reply_bytes
@@ -167,11 +153,3 @@ def _silence(secs: float, key: str) -> Failure:
 
 def _broken(error: Exception) -> Failure:
     return Failure("cut", str(error) or "the connection was lost")
-
-
-def _proxy(url: httpx2.URL) -> str | None:
-    proxies = urllib.request.getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass(url.netloc.decode()):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"

@@ -35,6 +35,7 @@ def closed_url():
         (400, "request (900 tokens) exceeds the available context size (512 tokens)", 512),
         (500, b"the request exceeds the available context size, try increasing it", None),
         (400, "prompt is too long: 213462 tokens > 200000 maximum", 200000),
+        (400, "input length and `max_tokens` exceed context limit: 9 + 8 > 16, decrease", 16),
         (400, "Your input exceeds the context window of this model.", None),
         (
             400,
@@ -69,6 +70,9 @@ def test_overflow_wording(status, body, window):
         (400, "Rate limit reached: tokens per min", "rate_limited", 3),
         (429, {"error": {"code": "insufficient_quota"}}, "quota", 1),
         (400, "Your credit balance is too low", "quota", 1),
+        (429, {"error": {"details": {"error_code": "enforced_spend_limit_reached"}}}, "quota", 1),
+        (429, {"error": {"code": "organization_usage_limit_exceeded"}}, "quota", 1),
+        (400, "You have reached your specified API usage limits.", "quota", 1),
         (402, "Pay up", "quota", 1),
         (529, "Overloaded", "overloaded", 3),
         (502, b"<html><title>Bad gateway</title><img src='images/x'>", "overloaded", 3),
@@ -121,6 +125,7 @@ def test_a_401_is_sent_again_once_with_a_new_credential(monkeypatch):
         ({"retry-after": email.utils.formatdate(time.time() + 86400, usegmt=True)}, "", 0.05),
         ({"retry-after": "soon"}, "", 0),
         ({}, {"error": {"details": [{"retryDelay": "0.04s"}]}}, 0.04),
+        ({}, "Please retry in 0.03s.", 0.03),
         ({}, "Please try again in 10ms.", 0.01),
     ],
 )
@@ -129,6 +134,20 @@ def test_retry_after_is_honoured_up_to_the_limit(headers, body, wait):
     with ScriptedModel([fail(429, body, headers=headers), "Hi"]) as model:
         ask(model.endpoint, events=events, config=quick({"retry_after_max_secs": 0.05}))
     assert of_type(events, "retrying")[0].wait_secs == pytest.approx(wait)
+
+
+def test_a_server_that_says_not_to_retry_is_obeyed():
+    script = [fail(500, headers={"x-should-retry": "false"})]
+    with ScriptedModel(script) as model, pytest.raises(ProviderError, match="HTTP 500"):
+        ask(model.endpoint)
+
+
+def test_an_unverified_organization_runs_without_reasoning_summaries():
+    refusal = fail(400, "Your organization must be verified to generate reasoning summaries.")
+    with ScriptedModel([refusal, "A", "B"], wire="responses", effort="high") as model:
+        converse(model.endpoint, rounds=2)
+    asked = [request.body["reasoning"] for request in model.requests]
+    assert asked == [{"effort": "high", "summary": "auto"}, *[{"effort": "high"}] * 2]
 
 
 def test_waits_double_up_to_the_limit():

@@ -198,6 +198,8 @@ def test_a_discarded_reply_is_still_paid_for():
         ("chat", delta("content_filter")),
         ("anthropic", {"type": "message_delta", "delta": {"stop_reason": "refusal"}}),
         ("gemini", {"candidates": [{"finishReason": "SAFETY"}]}),
+        ("responses", {"type": "response.failed", "response": {"error": {"code": "bio_policy"}}}),
+        ("responses", {"type": "error", "code": "misalignment_policy_violation", "message": "No"}),
         ("gemini", {"promptFeedback": {"blockReason": "OTHER"}}),
         (
             "responses",
@@ -224,6 +226,25 @@ def test_refusal_is_one_message(wire, event):
 def test_a_200_that_is_no_stream_is_not_retried(body, words):
     with pytest.raises(ProviderError, match=words):
         answer(raw(body))
+
+
+@pytest.mark.parametrize(
+    "wire, event",
+    [
+        ("anthropic", {"type": "message_delta", "delta": {"stop_reason": "server_timeout"}}),
+        ("gemini", {"candidates": [{"finishReason": "TOO_MANY_TOOL_CALLS"}]}),
+        ("gemini", {"candidates": [{"finishReason": "FINISH_REASON_UNSPECIFIED"}]}),
+    ],
+)
+def test_a_reply_that_the_server_gave_up_on_is_not_the_answer(wire, event):
+    assert answer(raw(sse(event)), "Whole", wire=wire).message.text == "Whole"
+
+
+def test_a_signature_that_comes_twice_is_kept_once():
+    block = {"content_block": {"type": "thinking", "signature": "abc"}}
+    again = {"delta": {"type": "signature_delta", "signature": "abc"}}
+    got = answer(raw(sse(block, again, {"delta": {"stop_reason": "end_turn"}})), wire="anthropic")
+    assert got.message.parts[0].opaque == {"signature": "abc"}
 
 
 def test_endless_reply_is_refused():
