@@ -47,9 +47,12 @@ def _render(document: TOMLDocument, old: str, file: Path) -> str:
         with contextlib.suppress(tomllib.TOMLDecodeError):
             if _filled(tomllib.loads(text)) == _filled(document.unwrap()):
                 return text
+    before = tomllib.loads(old)
+    table = next((key for key, value in document.unwrap().items() if value != before.get(key)), "")
     raise ConfigError(
-        f"Cannot change {file} without disturbing its other settings, so it was left as it is. "
-        "Write its dotted keys (a.b.c = ...) under [a.b] headers, or make the change by hand."
+        f"Cannot change {file} without disturbing its dotted keys, so it was left as it is. Move "
+        f"the lines that start with `{table}.` to its end, under a [{table}] header and without "
+        "that prefix. Then try again."
     )
 
 

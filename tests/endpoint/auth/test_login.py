@@ -97,6 +97,10 @@ def test_an_edit_that_would_scramble_the_file_is_refused(login, home):
     done = login("b", "--url", "http://localhost:9", "--model", "n", "--no-check")
     assert (done.code, "dotted keys" in done.said) == (1, True)
     assert (home / "config.toml").read_text() == text
+    assert "start with `endpoint.` to its end, under a [endpoint] header" in done.said
+    advised = 'notify = false\n[endpoint]\na.base_url = "http://localhost:9"\na.model = "m"'
+    (home / "config.toml").write_text(advised)
+    assert login("b", "--url", "http://localhost:9", "--model", "n", "--no-check").code == 0
 
 
 def test_a_server_that_wants_a_key(login, provider, home):
@@ -263,7 +267,7 @@ def test_the_built_in_sign_ins():
 def test_chatgpt_registers_summonr_and_must_grant_usage(
     login, provider, home, monkeypatch, granted
 ):
-    monkeypatch.setattr(commands, "_show", partial(provider.approve, client_id="issued"))
+    monkeypatch.setattr(commands, "show_page", partial(provider.approve, client_id="issued"))
     (home / "config.toml").write_text(f'endpoint.openai.auth.token_url = "{provider.url}/token"')
     scope = "openid chatgpt.tokens.use.direct" if granted else "openid"
     provider.extra = {"access_token": jwt({}), "scope": scope}
