@@ -1,5 +1,6 @@
 """Turns a stored session back into the replies that its models gave."""
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator
@@ -26,15 +27,23 @@ def replies(source: Session | str | Path) -> Iterator[Speech]:
 
 
 def _speech(message: Message, paid: Spent, workspace: Path) -> Speech:
-    # An absolute path would send the replay's edits to the original folder.
-    root = re.escape(json.dumps(str(workspace), ensure_ascii=False)[1:-1]) + r"(?![\w.-])"
     return reply(
         message.text,
-        calls=[call(c.name, re.sub(root, ".", c.arguments)) for c in message.calls],
+        calls=[call(c.name, _relative(c.arguments, workspace)) for c in message.calls],
         reasoning="".join(part.text for part in message.parts if isinstance(part, Reasoning)),
         usage=paid.spend.usage,
         cut=paid.cut,
     )
+
+
+def _relative(arguments: str, workspace: Path) -> str:
+    """An absolute path would send the replay's edits to the original folder."""
+    plain = arguments
+    with contextlib.suppress(ValueError):  # JSON has several spellings of "é" and of "/".
+        plain = json.dumps(json.loads(arguments))
+    root = re.escape(json.dumps(str(workspace))[1:-1]) + r"(?![\w.-]|\\u)"
+    moved, count = re.subn(root, ".", plain)
+    return moved if count else arguments
 
 
 def _session(source: Session | str | Path) -> Session:

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from summonr import Agent, SessionError
@@ -28,6 +30,17 @@ def test_a_goal_replays_with_its_judge_and_leaves_the_original_alone(workspace, 
     assert again.verified
     assert (again.text, again.diff, again.usage) == (first.text, first.diff, first.usage)
     assert not (workspace / "ok").exists()
+
+
+@pytest.mark.parametrize(("escaped", "slash"), [(False, "/"), (True, "/"), (False, r"\/")])
+def test_an_escaped_path_does_not_edit_the_original(tmp_path, copy, escaped, slash):
+    (original := tmp_path / "café").mkdir()
+    arguments = json.dumps({"path": f"{original}/ok", "content": ""}, ensure_ascii=escaped)
+    write = call("write", arguments.replace("/", slash))
+    first = fix(ScriptedModel([write, "Made.", "done"]), original)
+    (original / "ok").unlink()
+    assert fix(ScriptedModel.replay(first.session), copy).changed == ["ok"]
+    assert not (original / "ok").exists()
 
 
 def test_a_replay_fails_when_the_run_takes_another_course(workspace, copy):
