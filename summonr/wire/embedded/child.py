@@ -86,7 +86,8 @@ def _bar(report: Report) -> Any:
         filled = 0
 
         def __init__(self, **options: Any) -> None:
-            super().__init__(**options | {"file": io.StringIO(), "disable": False})
+            at_once = {"mininterval": 0, "miniters": 1}  # Or a burst before a stall goes unshown.
+            super().__init__(**options | at_once | {"file": io.StringIO(), "disable": False})
 
         def display(self, *_: Any, **__: Any) -> None:
             # One download may have several bars, so the count is the class's.
