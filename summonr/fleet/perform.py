@@ -31,8 +31,7 @@ async def perform(job: Job, id: str, budget: Budget, config: Config) -> Outcome:
         scratch.cleanup()
 
     try:
-        fetch = in_thread(check_out, folder, str(job.url), job.commit or "HEAD", config)
-        base = await to_the_end(fetch)
+        base = await check_out(folder, str(job.url), job.commit or "HEAD", config)
         outcome = await _run(job, folder, id, budget, config)
         try:
             outcome.patch = await to_the_end(in_thread(patch_since, folder, base))
@@ -64,7 +63,7 @@ async def _run(
             session=session_for(id, folder, config),
             config=config,
         ) as agent:
-            agent.draws = False
+            agent.draws, agent.approve, agent.answer = False, None, None  # In a notebook too.
             return Outcome.of(await agent.arun(_Whole(job.task)))
     except SummonrError as error:
         return (Outcome.of(error.result) if error.result else Outcome(session=id)).failed(error)

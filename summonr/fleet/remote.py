@@ -15,10 +15,10 @@ from summonr import runtime
 from summonr.budget import Budget
 from summonr.config import Config
 from summonr.config.files import replace_file
-from summonr.errors import ConfigError, SummonrError
+from summonr.errors import ConfigError, SummonrError, WorkspaceError
 from summonr.fleet.job import Job
 from summonr.fleet.outcome import Outcome, session_for
-from summonr.fleet.perform import perform
+from summonr.fleet.perform import new_id, perform
 
 
 class _Order(Struct):
@@ -27,6 +27,8 @@ class _Order(Struct):
     caps: dict[str, Any]
     ticket: str | None
     """Names this slice of a capped budget, which only one attempt may spend."""
+    edited: bool
+    """The fleet knows that an earlier attempt changed the job's folder."""
     config: Config | dict[str, Any]
 
     def __reduce__(self) -> Any:
@@ -34,7 +36,7 @@ class _Order(Struct):
         config = self.config
         if isinstance(config, Config):
             config = {"trust": config.trust, "limits": config.limits}
-        return _Order, (self.job, self.session, self.caps, self.ticket, config)
+        return _Order, (self.job, self.session, self.caps, self.ticket, self.edited, config)
 
 
 class _Report(Struct):
@@ -70,9 +72,9 @@ class Remote:
             "usd": budget.usd and hold.usd,
             "secs": budget.secs,
         }
-        order = _Order(job, id, caps, os.urandom(16).hex() if budget.capped else None, config)
-        spent = 0, 0.0
+        ticket, spent = os.urandom(16).hex() if budget.capped else None, (0, 0.0)
         try:
+            order = _Order(job, id, caps, ticket, _has_edits(id, config), config)
             future = self._executor.submit(summonr_job, order)
             spent = hold.tokens, hold.usd  # Unless the worker reports, all of it may be gone.
             if report := await asyncio.wrap_future(future):
@@ -95,12 +97,12 @@ class Remote:
 
 def summonr_job(order: _Order) -> _Report | None:
     """Runs on the worker. `None` asks for a new slice: a lost attempt had this one."""
-    if order.ticket and _was_taken(order.ticket):
+    if order.ticket and _seen_before(f"slice-{order.ticket}"):
         return None
     budget, outcome, journal = Budget(**order.caps), Outcome(session=order.session), b""
     try:
         config = _settings(order.config)
-        outcome = runtime.run_sync(perform(order.job, order.session, budget, config))
+        outcome = _perform(order, budget, config)
         session = session_for(outcome.session, "", config)
         with contextlib.suppress(FileNotFoundError):  # It stopped before its first record.
             journal = session.journal.read_bytes()
@@ -111,6 +113,28 @@ def summonr_job(order: _Order) -> _Report | None:
     return _Report(_portable(outcome), journal, budget.spent_tokens, budget.spent_usd)
 
 
+def _perform(order: _Order, budget: Budget, config: Config) -> Outcome:
+    """Only its session knows a folder's tests as they were, and which edits are the job's own."""
+    folder, id = order.job.workspace, order.session
+    begun = folder and (_seen_before(f"job-{id}") or order.edited)
+    if begun and not session_for(id, "", config).journal.exists():
+        problem = WorkspaceError(
+            f"An earlier attempt may have left half-done work in {folder}, and its session is on "
+            "another worker. Put the folder as you want it, then run the job again. Workers that "
+            "share SUMMONR_HOME take up each other's work."
+        )
+        return Outcome(session=new_id(config)).failed(problem)  # The next attempt starts afresh.
+    outcome = runtime.run_sync(perform(order.job, id, budget, config))
+    if folder and not _has_edits(id, config) and (mark := _mark(f"job-{id}")):
+        mark.clear()
+    return outcome
+
+
+def _has_edits(id: str, config: Config) -> bool:
+    changes = (turn.changes for turn in session_for(id, "", config).turns if turn.changes)
+    return any(each.paths or each.open for each in changes)
+
+
 def _settings(sent: Config | dict[str, Any]) -> Config:
     if isinstance(sent, Config):
         return sent
@@ -118,19 +142,24 @@ def _settings(sent: Config | dict[str, Any]) -> Config:
     return dataclasses.replace(own, limits=own.limits | sent["limits"])
 
 
-def _was_taken(ticket: str) -> bool:
+def _seen_before(name: str) -> bool:
     """Dask runs a call again when its worker dies, unseen by the fleet. Its scheduler remembers."""
-    if not (distributed := sys.modules.get("distributed")):
+    if not (mark := _mark(name)):
         return False
+    seen = bool(mark.is_set())
+    mark.set()
+    return seen
+
+
+def _mark(name: str) -> Any:
+    """A flag that the scheduler keeps, or `None` outside a Dask worker."""
+    if not (distributed := sys.modules.get("distributed")):
+        return None
     try:
         distributed.get_worker()
     except ValueError:
-        return False
-    taken = distributed.Event(f"summonr-slice-{ticket}", client=distributed.get_client())
-    if taken.is_set():
-        return True
-    taken.set()
-    return False
+        return None
+    return distributed.Event(f"summonr-{name}", client=distributed.get_client())
 
 
 def _portable(outcome: Outcome) -> Outcome:

@@ -42,7 +42,7 @@ def fleet(folders: tuple[str, ...], scheduler: str | None, as_json: bool, **flag
     with (
         _cluster(scheduler, config) as (executor, threads),
         _progress(len(jobs)) as advance,
-        on_signal(_interrupt) as signals,
+        on_signal() as signals,
         contextlib.suppress(KeyboardInterrupt),
     ):
 
@@ -119,10 +119,6 @@ def _progress(total: int) -> Iterator[Callable[[str, JobResult], None]]:
             bar.update(task, advance=1, description=_tally(statuses))
 
         yield advance
-
-
-def _interrupt() -> None:
-    raise KeyboardInterrupt
 
 
 def _summarise(results: dict[str, JobResult], as_json: bool) -> None:

@@ -1,6 +1,5 @@
 import json
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -12,7 +11,7 @@ from summonr.testing import ScriptedModel
 from summonr_cli.commands.fleet import fleet
 from summonr_cli.main import invoke
 from tests.fleet.support import GOAL, fixer, has_edited, make_repos
-from tests.support import ROOT, SUMMONR, summonr
+from tests.support import ROOT, SUMMONR
 
 ARGS = ["fleet", "--goal", GOAL.objective, "--check", GOAL.check]
 
@@ -22,7 +21,7 @@ def use(model, home):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
-def test_a_fleet_killed_halfway_resumes_without_repeating_a_job(home, tmp_path, number):
+def test_a_fleet_killed_halfway_resumes_without_repeating_a_job(home, tmp_path, capsys, number):
     repos, halfway, killed = make_repos(tmp_path, 3), threading.Event(), threading.Event()
 
     def script(request):
@@ -34,13 +33,17 @@ def test_a_fleet_killed_halfway_resumes_without_repeating_a_job(home, tmp_path, 
     args = [*ARGS, "--state", tmp_path / "state", "-j", "1", "--json", *repos]
     with ScriptedModel(script) as model:
         use(model, home)
+        # A suite run in the background ignores SIGINT, and its children would too.
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)
         with subprocess.Popen([SUMMONR, *args], stdout=-1, stderr=-1, text=True) as process:
+            signal.signal(signal.SIGINT, before)
             assert halfway.wait(60)
             process.send_signal(number)
             output, errors = process.communicate()
         killed.set()
         model.requests.clear()
-        results = json.loads(summonr(*args).stdout)
+        invoke(fleet, list(map(str, args[1:])), "summonr")
+    results = json.loads(capsys.readouterr().out)
     if number == signal.SIGINT:
         assert process.returncode == 130 and "2 of 3 unfinished" in errors
         assert json.loads(output) == results[:1]
@@ -61,23 +64,15 @@ def test_a_terminal_gets_a_bar_and_a_table(home, workspace):
     assert "repo0    done    yes" in screen and "missing is not a folder" in screen
 
 
-def test_no_endpoint_is_one_message():
-    done = summonr(*ARGS, "a", "b")
-    assert done.returncode == 1 and done.stderr.count("No model is set up") == 1
+def test_no_endpoint_is_one_message(capsys):
+    assert invoke(fleet, [*ARGS[1:], "a", "b"], "summonr") == 1
+    assert capsys.readouterr().err.count("No model is set up") == 1
 
 
 def test_a_missing_extra_names_the_install_command(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert invoke(fleet, [*ARGS[1:], "--scheduler", "127.0.0.1:1", "."], "summonr") == 1
-    assert "pip install '.[dask]'" in capsys.readouterr().err
-
-
-def test_an_unreachable_scheduler_is_a_clear_error(home):
-    (home / "config.toml").write_text("[limits]\nscheduler_connect_secs = 0.2")
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        done = summonr(*ARGS, "--scheduler", f"127.0.0.1:{unused.getsockname()[1]}", ".")
-    assert done.returncode == 1 and done.stderr.startswith("error: Cannot reach a Dask scheduler")
+    assert 'pip install ".[dask]"' in capsys.readouterr().err
 
 
 def test_the_example_runs_with_no_endpoint():

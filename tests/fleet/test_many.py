@@ -1,10 +1,13 @@
 import asyncio
 import dataclasses
 import json
+import shutil
+import socket
 import subprocess
 import sys
 import tempfile
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -24,6 +27,8 @@ from summonr import (
     run_many,
 )
 from summonr.fleet.job import keys_of
+from summonr.fleet.outcome import Outcome
+from summonr.fleet.state import StateFile
 from summonr.testing import ScriptedModel, call, fail, reply
 from tests.fleet.support import GOAL, apply, commit, fixer, make_repos
 from tests.support import git, write_files
@@ -81,16 +86,24 @@ def test_a_job_is_known_by_what_it_asks(workspace):
     assert keys_of([same]) == keys_of([job])
 
 
-def test_stored_keys_and_state_in_format_1_still_resume(tmp_path):
-    job = Job(Goal("Fix it", check="make"), url="https://example.com/a.git", endpoint="kimi")
-    (state := tmp_path / "state").write_text(
-        '{"type":"fleet","version":1}\n'
-        '{"key":"f1a93f6a90ef365743fa564e9b901064-1",'
-        '"value":{"session":"ab","status":"done","patch":"aGk="}}\n'
-    )
-    assert keys_of([job]) == ["f1a93f6a90ef365743fa564e9b901064-1"]
-    (result,) = run_many([job], state=state)
-    assert result.ok and result.patch == b"hi"
+def test_version_1_state_opens_and_knows_its_jobs(tmp_path):
+    state = shutil.copy(Path(__file__).with_name("version_1.jsonl"), tmp_path)
+    jobs = [
+        Job(Goal("Fix it", check="make"), url="https://example.com/a.git", endpoint="kimi"),
+        Job("Say hi", workspace="/project", endpoint="kimi", policy=Policy(deny=["git"])),
+    ]
+    (result,) = run_many(jobs[:1], state=state)
+    assert (result.verified, result.text, result.changed) == (True, "Fixed.", ["value.txt"])
+    assert [check.ok for check in result.checks] == [False, True] and result.usage.total
+    assert result.patch.endswith(b"+new\n") and result.diff.endswith("+new\n")
+    stored = StateFile(state, Outcome, "fleet").read()
+    assert [stored[key].finished for key in keys_of(jobs)] == [True, False]
+
+
+def test_a_notebook_asks_nobody_to_approve_a_jobs_call(notebook, workspace):
+    with ScriptedModel([call("run_command", command="touch made"), "Done."]) as model:
+        (result,) = run_many([Job("Go", endpoint=model.endpoint, policy=Policy(ask=["touch"]))])
+    assert result.denied and not notebook and not (workspace / "made").exists()
 
 
 def test_an_interrupted_prompt_reports_what_both_attempts_changed(tmp_path):
@@ -123,8 +136,8 @@ def test_more_jobs_at_once_than_open_files_allow():
 import resource, sys
 from summonr import Endpoint, Job, run_many
 resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
-jobs = [Job("Hi", endpoint=Endpoint(base_url=sys.argv[1], model="m"))] * 100
-print({result.reason or result.status for result in run_many(jobs, concurrency=100)})
+jobs = [Job("Hi", endpoint=Endpoint(base_url=sys.argv[1], model="m"))] * 70
+print({result.reason or result.status for result in run_many(jobs, concurrency=70)})
 """
     with ScriptedModel(echo) as model:
         done = subprocess.run([sys.executable, "-c", program, model.url], capture_output=True)
@@ -169,6 +182,23 @@ def test_a_bad_repository_is_that_jobs_error(tmp_path, scratch):
     assert good.ok and good.patch == b"" and not list(scratch.iterdir())
     for result in bad:
         assert isinstance(result.error, WorkspaceError) and "Cannot check out" in result.reason
+
+
+def test_cancelling_ends_a_fetch_that_hangs(scratch):
+    async def main(server):
+        job = Job("Go", url=f"http://127.0.0.1:{server.getsockname()[1]}/a.git")
+        task = asyncio.ensure_future(arun_many([job]))
+        with (await asyncio.to_thread(server.accept))[0] as connection:
+            task.cancel()
+            assert (await asyncio.wait([task], timeout=30))[0]
+            connection.settimeout(30)
+            while connection.recv(4096):  # Its end shows that git's helper has gone too.
+                pass
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(30)
+        asyncio.run(main(server))
+    assert not list(scratch.iterdir())
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPool
 import pytest
 
 from summonr import Budget, Config, Endpoint, Job, ProviderError, Session, Usage, run_many
-from summonr.testing import ScriptedModel, fail, reply
+from summonr.testing import ScriptedModel, call, fail, reply
 from tests.fleet.support import GOAL, fixer, make_repos
 
 
@@ -49,6 +49,24 @@ class Losing(Executor):
         future = Future()
         future.set_exception(ConnectionError("The worker is gone"))
         return future
+
+
+class Elsewhere(ThreadPoolExecutor):
+    """Its jobs are pickled, so they use the default home and not their fleet's."""
+
+    def submit(self, function, *args):
+        return super().submit(function, *pickle.loads(pickle.dumps(args)))
+
+
+def test_half_done_work_in_a_folder_is_not_built_on_without_its_session(tmp_path):
+    options = {"state": tmp_path / "state", "config": Config(home=tmp_path / "origin")}
+    script = [call("write", path="half", content="x"), fail(400, "No."), "Done."]
+    with ScriptedModel(script) as model, Elsewhere() as pool:
+        jobs = [Job("Go", endpoint=model.endpoint)]
+        assert run_many(jobs, **options)[0].changed == ["half"]
+        assert "half-done work" in run_many(jobs, executor=pool, **options)[0].reason
+        assert len(model.requests) == 2
+        assert run_many(jobs, executor=pool, **options)[0].ok
 
 
 def test_no_credential_travels():

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import socket
 import statistics
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import pytest
 from summonr import Budget, Job, run_many
 from summonr.testing import ScriptedModel, call
 from tests.fleet.support import GOAL, fixer, has_edited, make_repos
-from tests.support import eventually, summonr, write_files
+from tests.support import eventually, git, summonr, write_files
 
 pytestmark = pytest.mark.timeout(900)
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -117,6 +118,34 @@ def test_the_command_resumes_a_folders_goal_after_its_worker_dies(cluster, tmp_p
         done = summonr("fleet", *args, "--json", repo)
     (result,) = json.loads(done.stdout)
     assert result["verified"] and result["diff"].endswith(" old repo0\n+new\n"), done.stderr
+
+
+def test_a_folders_half_done_work_is_not_taken_for_its_start_by_another_worker(cluster, tmp_path):
+    (repo,), state = make_repos(tmp_path, 1), tmp_path / "state"
+    first = cluster.worker(home=tmp_path / "one")
+
+    def replace():
+        first.kill()
+        first.wait()
+        cluster.start("worker", "--no-nanny", home=tmp_path / "two")
+
+    with killing(replace, lambda _: True) as model:
+        jobs = [Job(GOAL, workspace=repo, endpoint=model.endpoint)]
+        (result,) = run_many(jobs, executor=cluster.executor, state=state)
+        assert result.status == "error" and "half-done work" in result.reason
+        git(repo, "restore", ".")
+        (result,) = run_many(jobs, executor=cluster.executor, state=state)
+    assert result.verified and result.diff.endswith(" old repo0\n+new\n")
+
+
+def test_an_unreachable_scheduler_is_a_clear_error(home):
+    (home / "config.toml").write_text("[limits]\nscheduler_connect_secs = 0.2")
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        done = summonr(
+            "fleet", "--goal", "Go", "--scheduler", f"127.0.0.1:{unused.getsockname()[1]}", "."
+        )
+    assert done.returncode == 1 and done.stderr.startswith("error: Cannot reach a Dask scheduler")
 
 
 def test_a_job_that_dask_cannot_pickle_is_a_clear_error(cluster):
