@@ -29,31 +29,9 @@ class Progress:
                 print(plain(event.text), end="", flush=True)
         elif isinstance(event, events.Finished):
             self._finish(event.result)
-        elif line := self._line(event):
+        elif line := self._header() if isinstance(event, events.Started) else line_for(event):
             self._end_text(keep=isinstance(event, events.ToolStarted))
             note(line)
-
-    def _line(self, event: events.Event) -> str | None:
-        match event:
-            case events.Started():
-                return self._header()
-            case events.ToolStarted():
-                return _clip(f"> {event.tool} {subject(event.arguments)}")
-            case events.ToolFinished(ok=False):
-                return _clip(f"  failed: {event.output}")
-            case events.CheckStarted():
-                return f"check: {event.command}"
-            case events.CheckFinished(check=check):
-                return f"  {'passed' if check.ok else f'exit {check.status}'} in {check.secs:.1f} s"
-            case events.Judged():
-                return _clip(f"judge: {event.verdict}. {event.reason}")
-            case events.Ledger():
-                return event.text
-            case events.Retrying():
-                return f"retrying in {event.wait_secs:.0f} s: {event.reason}"
-            case events.Notice():
-                return f"{'note' if event.level == 'info' else 'warning'}: {event.text}"
-        return None
 
     def _header(self) -> str:
         agent = self._agent
@@ -87,6 +65,27 @@ class Progress:
         if not result.ok:
             note(f"{result.status}: {result.reason}")
         note(summary(result))
+
+
+def line_for(event: events.Event) -> str | None:
+    match event:
+        case events.ToolStarted():
+            return _clip(f"> {event.tool} {subject(event.arguments)}")
+        case events.ToolFinished(ok=False):
+            return _clip(f"  failed: {event.output}")
+        case events.CheckStarted():
+            return f"check: {event.command}"
+        case events.CheckFinished(check=check):
+            return f"  {'passed' if check.ok else f'exit {check.status}'} in {check.secs:.1f} s"
+        case events.Judged():
+            return _clip(f"judge: {event.verdict}. {event.reason}")
+        case events.Ledger():
+            return event.text
+        case events.Retrying():
+            return f"retrying in {event.wait_secs:.0f} s: {event.reason}"
+        case events.Notice():
+            return f"{'note' if event.level == 'info' else 'warning'}: {event.text}"
+    return None
 
 
 def _clip(text: str) -> str:

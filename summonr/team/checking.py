@@ -4,6 +4,7 @@ import json
 import posixpath
 import shlex
 import shutil
+import time
 from pathlib import Path
 from typing import Self
 
@@ -45,6 +46,7 @@ class Checker:
         else:
             if commands := list(dict.fromkeys([*self._before, *self._commands()])):
                 await prepare(self._tree, self._harness.site, crew.check_file.setup)
+                self._verifier.since = time.time()  # The new environment is no worker's edit.
             outcome = await self._verifier.verify(commands, "", final=True)
         run.checks = outcome.checks
         # Where the branch had no check of its own, there were no tests to weaken.

@@ -22,7 +22,7 @@ def clear_away(run: TeamResult, trees: Trees) -> list[str]:
             trees.retire(lane)
             removed += [f"worktree {path}"] * bool(path)
         except WorkspaceError as error:
-            run.notes = list(dict.fromkeys([*run.notes, str(error)]))
+            run.note(str(error))
     user, target = trees.user, trees.user.tip(run.target)
     for branch in (run.side_branch, *run.saved):
         # A detached HEAD is no named branch.
@@ -37,9 +37,9 @@ def collect(store: Store, user: Checkout, config: Config) -> list[str]:
     """Clear away every ended run, and forget the oldest. An unfinished run keeps its lanes."""
     removed = []
     for number, run in enumerate(run for run in store.runs() if run.over):
-        removed += clear_away(run, Trees(run, user, config))
+        removed += clear_away(run, trees := Trees(run, user, config))
         store.save(run)
-        holds = any(lane.path for lane in run.lanes) or run.saved
+        holds = any(lane.path for lane in run.lanes) or run.saved or trees.rescued.exists()
         if number >= config.limit.team_runs_kept and not holds:
             shutil.rmtree(store.folder(run))
             removed.append(f"record of run {run.id}")

@@ -47,8 +47,7 @@ class Crew(Struct, kw_only=True):
 
     def note(self, text: str) -> None:
         """Warn now, and again in the report."""
-        if text not in self.run.notes:
-            self.run.notes.append(text)
+        if self.run.note(text):
             self.feed.emit(Notice(text, "warning"))
 
     async def save(self) -> None:

@@ -5,8 +5,8 @@ import re
 import shutil
 
 from summonr.errors import WorkspaceError
+from summonr.fleet.network import transfer
 from summonr.team.crew import Crew, blocking
-from summonr.workspace.git import git
 from summonr.workspace.process import Process
 from summonr.workspace.worktrees import Worktree
 from summonr.workspace.worktrees.checkout import Checkout
@@ -21,7 +21,7 @@ async def deliver(crew: Crew, tree: Worktree) -> None:
         await blocking(tree.land)
         run.branch = run.target or None
         return
-    await blocking(_push, crew, remote)
+    await _push(crew, remote)
     run.remote = remote
     if gh := shutil.which("gh"):
         await _open_pull_request(crew, gh)
@@ -33,14 +33,16 @@ def _remote(user: Checkout, branch: str) -> str:
     return next((name for name in (own, "origin", *remotes) if name in remotes), "")
 
 
-def _push(crew: Crew, remote: str) -> None:
+async def _push(crew: Crew, remote: str) -> None:
     refspec = f"{crew.run.validated}:refs/heads/{crew.run.side_branch}"
-    secs = crew.config.limit.team_push_secs
+    root, secs = crew.trees.user.root, crew.config.limit.team_push_secs
     try:  # With the user's hooks, as their own push would be.
-        git("push", "-q", "--", remote, refspec, cwd=crew.trees.user.root, timeout=secs)
+        await transfer("push", "-q", "--", remote, refspec, cwd=root, config=crew.config, secs=secs)
     except WorkspaceError as error:
         cause = re.sub(r"//[^/\s]*@", "//", str(error))  # A remote's URL can hold a token.
-        raise WorkspaceError(f"{cause}\nTo land it here instead, add --local.") from None
+        raise WorkspaceError(
+            f"The push to {remote} failed: {cause}\nTo land it here instead, add --local."
+        ) from None
 
 
 async def _open_pull_request(crew: Crew, gh: str) -> None:

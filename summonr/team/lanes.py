@@ -12,7 +12,7 @@ from summonr.team import briefs
 from summonr.team.crew import Crew, blocking
 from summonr.team.plan import EVERYTHING, INTEGRATION, REPAIR, TRIAGE, Claim
 from summonr.team.state import LaneResult, LaneState
-from summonr.team.trees import differing, in_workspace, seal, take_back
+from summonr.team.trees import differing, ignored, in_workspace, seal, take_back
 from summonr.team.vendors import BUILT_IN, WORKER_MARK
 from summonr.team.worker import Shift
 from summonr.work.isolate import prepare
@@ -65,7 +65,7 @@ def _open(crew: Crew, lane: LaneResult) -> Worktree:
     else:
         if lane.path:
             crew.trees.retire(lane)
-        tree = crew.trees.fresh(lane.slug, lane.commit or lane.base)
+        tree, lane.furnished = crew.trees.fresh(lane.slug, lane.commit or lane.base), None
     lane.path, lane.strays = str(tree.workspace), []
     return tree
 
@@ -96,7 +96,7 @@ def notice_edits(crew: Crew, lane: LaneResult) -> None:
 
 async def work(crew: Crew, lane: LaneResult, tree: Worktree, brief: str) -> str:
     """Have a worker do `brief` in `tree`, and return its final words."""
-    lane.state, lane.ended, crew.run.reviewed = "running", 0, False
+    lane.state, lane.session, lane.ended, crew.run.reviewed = "running", "", 0, False
     lane.started = lane.active = time.time()
     attended = crew.attended_worker if lane.slug != TRIAGE else None
     with crew.harness(tree.workspace) as harness:
@@ -104,6 +104,8 @@ async def work(crew: Crew, lane: LaneResult, tree: Worktree, brief: str) -> str:
         if lane.slug != TRIAGE:
             lane.activity = "setting up"
             await prepare(tree, site, crew.check_file.setup)
+            if lane.furnished is None:
+                lane.furnished = await blocking(ignored, tree)
         added = {name: value for name, value in site.shell.env.items() if env.get(name) != value}
         fence = await blocking(Fence, tree, site.shell)
         shift = Shift(lane, tree, brief, added | {WORKER_MARK: "1"}, fence, site.redactor.redact)

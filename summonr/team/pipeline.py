@@ -53,6 +53,7 @@ async def _oversee(crew: Crew, task: asyncio.Future[Ending]) -> Ending:
     """Wait for `task`. Meanwhile keep the saved state fresh, and mind the clock and `abort`."""
     limit, secs = crew.config.limit, crew.budget.secs
     began = saved = told = time.monotonic()
+    shown = _ways_in(crew.run)
     while not (await asyncio.wait([task], timeout=limit.team_poll_secs))[0]:
         now = time.monotonic()
         if crew.run.stage == "land":  # A stop now would misreport where the work is.
@@ -61,13 +62,18 @@ async def _oversee(crew: Crew, task: asyncio.Future[Ending]) -> Ending:
             return "aborted", ""
         if secs is not None and now - began > secs:
             return "budget", f"The time budget of {secs:g} s ran out."
-        if now - saved >= limit.team_look_secs:
+        if shown != (shown := _ways_in(crew.run)) or now - saved >= limit.team_look_secs:
             saved = now
             await crew.save()
         if now - told >= limit.team_heartbeat_secs:
             told = now
             crew.tell(heartbeat(crew.run))
     return task.result()
+
+
+def _ways_in(run: TeamResult) -> list[tuple[str, str, str]]:
+    """What `open` goes by, and so must not lag."""
+    return [(lane.state, lane.session, lane.tmux) for lane in run.workers]
 
 
 async def _wind_up(crew: Crew, task: asyncio.Future[Ending]) -> None:

@@ -9,7 +9,7 @@ from summonr.team.state import LaneResult, TeamResult
 
 _CHECK_LINES = 20
 _NEED_FIXES = ({"stray"}, {"conflict"}, {"stray", "conflict"})  # Resuming changes nothing.
-_FIX = 'summonr team fix {} "WHAT TO CHANGE"'
+_FIX = 'summonr team fix {} "WHAT TO CHANGE" --run {}'
 
 
 def report(run: TeamResult) -> str:
@@ -78,26 +78,27 @@ def _whereabouts(run: TeamResult) -> Iterator[str]:
 
 
 def _next_steps(run: TeamResult) -> Iterator[str]:
+    """Each command names the run, since a later one may have begun by the time it is typed."""
     if run.remote:
         yield f"Review and merge {run.url}" if run.url else f"Open a pull request for {run.branch}."
     if run.over or run.status == "running":
         return
     for lane in run.lanes:
         if lane.state not in ("clean", "waiting"):
-            yield f"Run {lane.slug} again: {_FIX.format(lane.slug)}"
+            yield f"Run {lane.slug} again: {_FIX.format(lane.slug, run.id)}"
             if lane.strays:
                 yield "  That takes back its stray changes. To keep one, add --allow PATH."
-            yield f"  Or look first: summonr team open {lane.slug}"
+            yield f"  Or look first: summonr team open {lane.slug} --run {run.id}"
     if run.status in ("check_failed", "tests_changed"):
-        yield f"Say what is wrong: {_FIX.format(REPAIR)}"
-        yield f"Or commit a fix to {run.branch}, then: summonr team merge"
+        yield f"Say what is wrong: {_FIX.format(REPAIR, run.id)}"
+        yield f"Or commit a fix to {run.branch}, then: summonr team merge {run.id}"
         if run.status == "tests_changed":
-            yield "Or accept the changed tests: summonr team merge --allow-test-edits"
+            yield f"Or accept the changed tests: summonr team merge {run.id} --allow-test-edits"
     elif run.status == "review":
         yield f"Read it: git diff {run.target or 'HEAD'}...{run.branch}"
-        yield "Accept it: summonr team merge"
+        yield f"Accept it: summonr team merge {run.id}"
     elif run.status == "not_landed":
-        yield "Once that is dealt with: summonr team merge"
+        yield f"Once that is dealt with: summonr team merge {run.id}"
     elif {lane.state for lane in run.lanes} - {"clean"} not in _NEED_FIXES:
-        yield "Go on with all that is unfinished: summonr team resume"
-    yield "Give up, keeping the work on branches: summonr team abort"
+        yield f"Go on with all that is unfinished: summonr team resume {run.id}"
+    yield f"Give up, keeping the work on branches: summonr team abort {run.id}"

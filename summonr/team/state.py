@@ -43,6 +43,8 @@ class LaneResult(Struct, kw_only=True):
     corrections: list[str] = []
     path: str = ""
     """Its folder, while it has a worktree."""
+    furnished: list[str] | None = None
+    """The ignored paths that its worktree had before a worker started there."""
     session: str = ""
     tmux: str = ""
     """The name of its worker's tmux socket, while that runs."""
@@ -152,6 +154,12 @@ class TeamResult(Struct, kw_only=True):
 
     def lane(self, slug: str) -> LaneResult | None:
         return next((lane for lane in self.lanes if lane.slug == slug), None)
+
+    def note(self, text: str) -> bool:
+        """Add to the report. False if it says that already."""
+        if new := text not in self.notes:
+            self.notes.append(text)
+        return new
 
     def halt(self) -> None:
         """Record that nothing of the run is running any more."""

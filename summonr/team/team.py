@@ -111,7 +111,7 @@ class Team:
     def merge(
         self, run: str | None = None, *, local: bool = False, allow_test_edits: bool = False
     ) -> TeamResult:
-        """Land a run that waits for review or could not land. What has changed is checked first."""
+        """Land a run, by default the latest in review. What has changed is checked first."""
         return self._wait(_merging(run, local, allow_test_edits))
 
     async def amerge(
@@ -269,7 +269,8 @@ class Team:
 
 def _merging(id: str | None, local: bool, allow_test_edits: bool) -> _Setup:
     def setup(store: Store, _: Checkout) -> TeamResult:
-        run = store.find(id, unfinished=True)
+        held = (run.id for run in store.runs() if run.status == "review")
+        run = store.find(id or next(held, None), unfinished=True)
         run.reviewed |= run.status == "review"
         run.local |= local
         run.allow_test_edits |= allow_test_edits

@@ -1,12 +1,16 @@
 """A run's worktrees and branches. Every method blocks."""
 
+import itertools
 import os
+import shutil
 from pathlib import Path
 
 from summonr.config import Config
 from summonr.errors import WorkspaceError
 from summonr.team.state import LaneResult, TeamResult
+from summonr.team.store import Store
 from summonr.work.aside import recover
+from summonr.workspace.checkpoints.repository import is_cache
 from summonr.workspace.checkpoints.snapshot import named, printable
 from summonr.workspace.git import joined, split
 from summonr.workspace.worktrees import Worktree
@@ -18,6 +22,8 @@ class Trees:
     def __init__(self, run: TeamResult, user: Checkout, config: Config) -> None:
         self._run, self._config, self.user = run, config, user
         self._workspace = Path(run.workspace)
+        self.rescued = Store(user).folder(run) / "ignored"
+        """Keeps what workers made and git ignores, since no branch can."""
 
     def name(self, slug: str = "") -> str:
         return f"team-{self._run.id}-{slug}".removesuffix("-")
@@ -60,6 +66,7 @@ class Trees:
                     tree.close()
                 if tree.obstacle():
                     self.keep(lane.slug, tree.checkout.resolve("HEAD"))
+            self._rescue(tree, lane)
             tree.remove()
         elif lane.path:  # Someone has deleted its folder.
             self.keep(lane.slug, self.user.tip(branch_of(self.name(lane.slug))))
@@ -86,6 +93,21 @@ class Trees:
             run.checks, run.validated, run.verified = [], "", False
         run.branch, run.commit = run.side_branch, commit
 
+    def _rescue(self, tree: Worktree, lane: LaneResult) -> None:
+        """A broad rule such as `lib/` can hide real work. What is large is a build's output."""
+        if lane.furnished is None:
+            return
+        made = sorted({*ignored(tree)} - {*lane.furnished})
+        most, folder = self._config.limit.commit_file_bytes, self.rescued / lane.slug
+        try:
+            for path in (kept := [path for path in made if _fits(tree.path / path, most)]):
+                _copy(tree.path / path, folder / path)
+        except OSError as error:
+            raise WorkspaceError(f"Kept the worktree {tree.path}: {error}.") from None
+        if kept:
+            names = named(map(printable, kept))
+            self._run.note(f"git ignores {names}, so no commit has that. A copy is in {folder}")
+
     def _point(self, branch: str, commit: str) -> None:
         with self.user.locked(self._config):
             self.user.git("branch", "-qf", "--no-track", branch, commit)
@@ -101,6 +123,26 @@ def differing(tree: Worktree, *commits: str) -> list[str]:
     return split(tree.checkout.git("diff", "-z", "--name-only", "--no-renames", *commits, "--"))
 
 
+def ignored(tree: Worktree) -> list[str]:
+    """The files and whole folders that an ignore rule names, apart from tools' caches."""
+    rows = split(tree.checkout.git("status", "--porcelain", "-z", "-unormal", "--ignored=matching"))
+    paths = (row[3:].rstrip("/") for row in rows if row.startswith("!! "))
+    return [path for path in paths if not is_cache(path)]
+
+
+def _fits(path: Path, most: int) -> bool:
+    sizes = (each.lstat().st_size for each in itertools.chain([path], path.rglob("*")))
+    return all(total <= most for total in itertools.accumulate(sizes))
+
+
+def _copy(source: Path, target: Path) -> None:
+    """Only folders and plain files: a link or a socket holds no work."""
+    for file in itertools.chain([source], source.rglob("*")):
+        if file.is_file() and not file.is_symlink():
+            (copy := target / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, copy)
+
+
 def seal(tree: Worktree, lane: LaneResult) -> None:
     """Make all that is new in the tree one commit, whatever its worker did with git."""
     git, last = tree.checkout.git, lane.accepted or lane.base
@@ -112,6 +154,7 @@ def seal(tree: Worktree, lane: LaneResult) -> None:
         left = tree.commit(in_workspace(tree, tree.uncommitted()), message.replace("\0", "")).left
         lane.commit = tree.checkout.resolve("HEAD")
         if left:
+            left |= {path: "it has a .git of its own" for path in left if path.endswith("/")}
             files = named(f"{path} ({why})" for path, why in left.items())
             raise WorkspaceError(f"Cannot commit {files} in {tree.path}.")
     lane.changed = in_workspace(tree, differing(tree, lane.base, "HEAD"))

@@ -65,6 +65,8 @@ class BuiltIn:
             on_event=lambda event: _show(shift, event),
             **self._options,
         ) as agent:
+            # A notebook would give each worker a panel and dialogs of its own.
+            agent.draws, agent.approve, agent.answer = False, self._options["approve"], None
             lane.session = agent.session.id
             try:
                 result = await agent.arun(shift.brief)

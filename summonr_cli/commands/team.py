@@ -12,6 +12,7 @@ from summonr import Budget, ConfigError, events
 from summonr.team import VENDORS, Team, TeamResult
 from summonr_cli.flags import EFFORTS
 from summonr_cli.output import json_option, note, say, say_json
+from summonr_cli.progress import line_for
 from summonr_cli.settings import load_config
 from summonr_cli.signals import on_signal
 from summonr_cli.team import editors
@@ -185,7 +186,7 @@ def _work(
 ) -> int:
     budget = Budget(usd=max_usd, tokens=max_tokens, secs=max_secs)
     made = Team(check=check or None, budget=budget, config=load_config(), on_event=_show, **workers)
-    with on_signal(_interrupt) as signals:
+    with on_signal() as signals:
         try:
             result = action(made)
         except KeyboardInterrupt:
@@ -195,15 +196,11 @@ def _work(
     return result.exit_code
 
 
-def _interrupt() -> None:
-    raise KeyboardInterrupt
-
-
 def _show(event: events.Event) -> None:
-    if isinstance(event, events.Notice):
-        note(event.text if event.level == "info" else f"warning: {event.text}")
-    elif isinstance(event, events.CheckStarted):
-        note(f"check: {event.command}")
+    if isinstance(event, events.Notice) and event.level == "info":  # A team's own progress.
+        note(event.text)
+    elif line := line_for(event):
+        note(line)
 
 
 def _report(result: TeamResult, as_json: bool) -> None:

@@ -8,7 +8,7 @@ import time
 
 from summonr import ConfigError, Message, Session, SessionError
 from summonr.team import LaneResult, Team, TeamResult
-from summonr_cli.output import say
+from summonr_cli.output import note, say
 
 _REFRESH_SECS = 0.3
 _RESULT_LINES = 8
@@ -16,7 +16,12 @@ _RESULT_LINES = 8
 
 def open_lane(team: Team, slug: str | None, id: str | None) -> int:
     run = team.status(id)
-    command = team.open_command(slug := slug or _only_choice(run), run.id)
+    if _is_starting(run, slug := slug or _only_choice(run)):
+        note(f"Waiting for the worker of {slug} to start.")
+    while _is_starting(run, slug):
+        time.sleep(_REFRESH_SECS)
+        run = team.status(run.id)
+    command = team.open_command(slug, run.id)
     lane = run.lane(slug)
     assert lane
     folder = lane.path or run.workspace
@@ -32,8 +37,14 @@ def open_lane(team: Team, slug: str | None, id: str | None) -> int:
     env = {name: value for name, value in os.environ.items() if not (lane.tmux and name == "TMUX")}
     status = subprocess.call(command, cwd=folder, env=env)
     if not (run.over or lane.tmux):
-        say("To go on with the run, with any changes that you made there: summonr team merge")
+        say(f"To go on, with any changes that you made there: summonr team merge {run.id}")
     return status
+
+
+def _is_starting(run: TeamResult, slug: str) -> bool:
+    if run.status != "running" or not (lane := run.lane(slug)):
+        return False
+    return lane.state == "waiting" or (lane.state == "running" and not lane.session)
 
 
 def _only_choice(run: TeamResult) -> str:

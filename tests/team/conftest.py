@@ -4,6 +4,7 @@ import tempfile
 import pytest
 
 from summonr.testing import ScriptedModel
+from tests.fleet.conftest import notebook  # noqa: F401
 from tests.team.support import QUICK, Cast
 
 

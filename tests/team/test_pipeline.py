@@ -3,10 +3,11 @@ import json
 import shlex
 import threading
 import tomllib
+from pathlib import Path
 
 import pytest
 
-from summonr import Budget, ConfigError, WorkspaceError
+from summonr import Budget, ConfigError, Policy, WorkspaceError
 from summonr.team import Lane, Plan
 from summonr.testing import fail, reply
 from tests.support import eventually, git, write_files
@@ -318,3 +319,29 @@ def test_edits_by_hand_in_a_stopped_lane_count_also_in_a_subfolder(repo, model, 
     git(lane.path, "rm", "-q", "../a.txt")
     assert team().merge().ok
     assert files_on(repo, "main") == {"app/keep", "app/a.txt"}
+
+
+def test_work_that_git_ignores_is_not_deleted_with_its_worktree(repo, model, cast):
+    settings = 'setup = "mkdir deps && touch deps/x"'
+    commit(repo, {".gitignore": "lib/\ndeps/\n*.o\n*.pyc\n", ".summonr/check.toml": settings})
+    cast["a"] = [write("a.d/lib/util.js"), shell("touch a.txt; head -c 99999 /dev/zero > a.o")]
+    limits = {"commit_file_bytes": 50_000, "team_runs_kept": 0}
+    (note,) = team(model, limits, approve=lambda _: True).run(plan("a")).notes
+    team(None, limits).gc()
+    assert note.startswith("git ignores a.d/lib, so")
+    assert Path(note.partition(" is in ")[2], "a.d/lib/util.js").read_text() == "made\n"
+
+
+def test_merge_lands_the_run_in_review_and_each_next_step_names_its_run(repo, model, cast):
+    cast["b"] = [shell("git init -q b.d && touch b.d/x")]
+    held, stuck = team(model).run(plan("a"), review=True), team(model).run(plan("b"))
+    assert "b.d/ (it has a .git of its own)" in stuck.lanes[0].reason
+    for run in (held, stuck):
+        assert all(run.id in line for line in str(run).splitlines() if "summonr team" in line)
+    assert team().merge().id == held.id and files_on(repo, "main") == {"a.txt"}
+
+
+def test_a_notebook_asks_nobody_to_approve_a_workers_call(repo, model, cast, notebook):
+    cast["a"] = [shell("touch a.txt")]
+    result = team(model, policy=Policy(ask=["touch"])).run(plan("a"))
+    assert result.lanes[0].state == "failed" and not notebook

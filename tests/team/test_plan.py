@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -87,13 +88,25 @@ def test_no_git_no_commit_no_vendor_and_a_nested_team_are_explained(workspace, m
     assert "cannot start a team" in refusal()
 
 
-def test_stored_state_of_the_first_version_opens_and_a_newer_one_is_refused(repo):
-    (file := repo / ".git/summonr-teams/abc123/run.json").parent.mkdir(parents=True)
-    lanes = [{"slug": "a", "instructions": "x", "files": ["a"], "state": "running"}]
-    stored = {"version": 1, "id": "abc123", "plan": "x", "workspace": str(repo), "target": "main"}
-    stored |= {"base": "0" * 40, "started": 1, "status": "running", "lanes": lanes}
+def test_version_1_state_opens_and_a_newer_one_is_refused(repo):
+    stored = json.loads(Path(__file__).with_name("version_1.json").read_bytes())
+    (file := repo / f".git/summonr-teams/{stored['id']}/run.json").parent.mkdir(parents=True)
+    file.write_text(json.dumps(stored))
+    run = team().status()
+    assert holds(json.loads(json.dumps(run.to_dict())), stored)
+    assert run.exit_code == 2 and "team fix repair" in str(run)
+    stored["status"] = stored["lanes"][0]["state"] = "running"
     file.write_text(json.dumps(stored))
     assert (team().status().status, team().status().lanes[0].state) == ("interrupted", "waiting")
     file.write_text(json.dumps(stored | {"version": 2}))
     with pytest.raises(WorkspaceError, match="newer summonr"):
         team().status()
+
+
+def holds(new, old):
+    """Whether `new` has all of `old`. A later release may add fields."""
+    if isinstance(old, dict):
+        return all(holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return all(holds(*pair) for pair in zip(new, old, strict=True))
+    return new == old

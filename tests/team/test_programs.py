@@ -7,8 +7,8 @@ import subprocess
 import pexpect
 import pytest
 
-from tests.support import alive, eventually
-from tests.team.support import SUMMON_AGENTS, files_on, plan, split, stand_in, team
+from tests.support import alive, eventually, write_files
+from tests.team.support import SUMMON_AGENTS, files_on, plan, split, stand_in, team, write
 
 
 @pytest.mark.parametrize(
@@ -59,19 +59,21 @@ def test_an_attended_worker_is_steered_through_open_and_merged_when_it_exits(
     stand_in(tmp_path, monkeypatch, "claude", 'echo "ready $KEY"; read word; echo $word > a.txt')
     monkeypatch.setenv("KEY", "inherited")
     monkeypatch.setenv("TERM", "xterm")
+    setup = f'setup = "until [ -e {tmp_path}/go ]; do sleep 0.05; done"'
+    write_files(repo, {".summonr/check.toml": setup})
 
     def attach():
-        eventually(started)
+        eventually(lambda: team().runs())
         with pexpect.spawn(SUMMON_AGENTS[0], [*SUMMON_AGENTS[1:], "open"], timeout=30) as terminal:
+            terminal.expect("Waiting for the worker")
+            (tmp_path / "go").touch()
             terminal.expect("ready inherited")
             terminal.sendline("steered")
             terminal.expect(pexpect.EOF)
 
-    def started():
-        return any(lane.tmux for run in team().runs() for lane in run.lanes)
-
     async def main():
-        run = team(None, {"lane_idle_secs": 0.01}, vendor="claude").arun(plan("a"), attended=True)
+        slow = team(None, {"lane_idle_secs": 0.01}, vendor="claude", approve=lambda _: True)
+        run = slow.arun(plan("a"), attended=True)
         return await asyncio.gather(run, asyncio.to_thread(attach))
 
     assert asyncio.run(main())[0].ok
@@ -93,3 +95,8 @@ def test_a_worker_in_tmux_does_not_outlive_its_team(
         run.send_signal(number)
     assert (run.returncode, team().status().status) == (status, "interrupted")
     eventually(lambda: not alive(int(pid.read_text())))
+
+
+def test_a_workers_session_is_stored_as_it_starts(repo, model, cast):
+    cast["a"] = [lambda _: eventually(lambda: team().status().lanes[0].session) and write("a.txt")]
+    assert team(model, {"team_look_secs": 600}).run(plan("a")).ok
