@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
@@ -125,6 +125,16 @@ class Usage:
         )
 
 
+class Tab(Protocol):
+    """The account of one request, for a model that may take several attempts at it."""
+
+    async def reserve(self) -> int | None:
+        """Before each attempt: the most output that the budget allows, if it sets a limit."""
+
+    def charge(self, usage: Usage, cost: float | None) -> None:
+        """Count an attempt. One that broke off is billed too."""
+
+
 class Request(Struct, frozen=True):
     prefix: Prefix
     messages: Sequence[Message]
@@ -135,6 +145,7 @@ class Request(Struct, frozen=True):
     """A budget's clamp on the output, when that is below the endpoint's own limit."""
     workspace: Path | None = None
     """Where the tools work. A model that is a program is started there."""
+    tab: Tab | None = None
 
 
 class Reply(Struct, frozen=True):

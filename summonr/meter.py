@@ -1,6 +1,5 @@
 """Sends a run's model requests, within its budget, and adds up what they take."""
 
-import asyncio
 import time
 
 import msgspec
@@ -30,26 +29,20 @@ class Meter:
     ) -> tuple[Reply, Spend]:
         if (model := self._models.get(endpoint)) is None:
             model = self._models[endpoint] = wire.connect(endpoint, self.config)
-        hold: Hold | None = None
-        if self.budget.capped:
-            hold = await self.budget.reserve(self._quote(endpoint, request))
-            request = msgspec.structs.replace(request, max_tokens=hold.output)
-        began = time.monotonic()
+        tab = _Tab(self, self._quote(endpoint, request) if self.budget.capped else None)
         try:
+            request = msgspec.structs.replace(
+                request, max_tokens=await tab.reserve() or request.max_tokens, tab=tab
+            )
+            began = time.monotonic()
             reply = await model.complete(request, emit)
-        except asyncio.CancelledError:  # The provider bills for the prompt all the same.
-            tokens = self._prompt_ceiling(request) // self.config.limit.bytes_per_token
-            usage = Usage(tokens, estimated=True)
-            self._count(hold, usage, endpoint.price.of(usage) if endpoint.price else None)
-            raise
-        except BaseException:
-            self.budget.settle(hold)
-            raise
-        self._count(hold, reply.usage, reply.cost)
-        if hold and not reply.usage.estimated:
+            tab.charge(reply.usage, reply.cost)
+        finally:
+            tab.close()
+        if self.budget.capped and not reply.usage.estimated:
             self._counted[request.cache_key] = request, len(request.messages), reply.usage.prompt
         secs = round(time.monotonic() - began, 4)
-        return reply, Spend(role, endpoint.model, reply.usage, reply.cost, secs)
+        return reply, Spend(role, endpoint.model, reply.usage, tab.cost, secs)
 
     def token_prices(self, endpoint: Endpoint) -> tuple[float, float]:
         """The most that a prompt token and an output token can cost under a dollar cap."""
@@ -71,11 +64,6 @@ class Meter:
         while self._models:
             await self._models.popitem()[1].aclose()
 
-    def _count(self, hold: Hold | None, usage: Usage, cost: float | None) -> None:
-        self.budget.settle(hold, usage.total, cost)
-        self.usage += usage
-        self.cost = None if self.cost is None or cost is None else self.cost + cost
-
     def _quote(self, endpoint: Endpoint, request: Request) -> Quote:
         limit = self.config.limit
         known = endpoint.max_tokens or endpoint.max_output
@@ -96,3 +84,31 @@ class Meter:
         if not (last and last.messages is request.messages and last.prefix is request.prefix):
             length, counted = 0, len(msgspec.json.encode(request.prefix))
         return counted + sum(map(size, request.messages[length:]))
+
+
+class _Tab:
+    """One request's hold on the budget, taken anew after each attempt that was billed."""
+
+    def __init__(self, meter: Meter, quote: Quote | None) -> None:
+        self._meter, self._quote = meter, quote
+        self._hold: Hold | None = None
+        self.cost: float | None = 0.0
+
+    async def reserve(self) -> int | None:
+        if self._quote and not self._hold:
+            self._hold = await self._meter.budget.reserve(self._quote)
+        return self._hold.output if self._hold else None
+
+    def charge(self, usage: Usage, cost: float | None) -> None:
+        meter, hold, self._hold = self._meter, self._hold, None
+        meter.budget.settle(hold, usage.total, cost)
+        meter.usage += usage
+        meter.cost, self.cost = _plus(meter.cost, cost), _plus(self.cost, cost)
+
+    def close(self) -> None:
+        if self._hold:
+            self._meter.budget.settle(self._hold)
+
+
+def _plus(total: float | None, cost: float | None) -> float | None:
+    return None if total is None or cost is None else total + cost

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from summonr import Agent, Budget, ConfigError, Endpoint, Usage, tool
-from summonr.testing import ScriptedModel, call, reply
+from summonr import Agent, Budget, Config, ConfigError, Endpoint, Usage, tool
+from summonr.testing import ScriptedModel, call, raw, reply
 
 PRICE = {"input": 3, "output": 15}
 
@@ -68,3 +68,28 @@ def test_a_dollar_cap_on_an_unpriced_model_is_refused():
 def test_a_bad_cap_is_refused(caps):
     with pytest.raises(ConfigError, match="Budget"):
         Budget(**caps)
+
+
+IMPATIENT = {"retry_first_secs": 0}
+
+
+def test_a_discarded_reply_is_still_paid_for():
+    start = 'data: {"type": "message_start", "message": {"usage": {"input_tokens": 1000}}}\n\n'
+    script = [raw(start), reply("Hi", usage=Usage(1000, output=1))]
+    with ScriptedModel(script, wire="anthropic", price={"input": 1, "output": 0}) as model:
+        result = Agent(model.endpoint, config=Config(limits=IMPATIENT)).run("Go")
+    assert result.cost == result.session.cost == pytest.approx(0.002)
+    assert result.session.usage.input == 1000
+
+
+def test_replies_that_keep_breaking_off_cannot_pass_the_cap():
+    def break_off(request):
+        text = "word" * request.body["max_tokens"]
+        return raw(f'data: {{"choices": [{{"delta": {{"content": "{text}"}}}}]}}\n\n', drop=True)
+
+    budget = Budget(usd=0.3)
+    with ScriptedModel(break_off, price=PRICE) as model:
+        agent = Agent(model.endpoint, budget=budget, config=Config(limits=IMPATIENT))
+        assert agent.run("Go").status == "budget"
+    assert sum(request.body["max_tokens"] for request in model.requests) * 15e-6 < 0.3
+    assert 0.25 < budget.spent_usd <= 0.3

@@ -1,8 +1,11 @@
 """An HTTP endpoint as a `Model`: its codec, its transport, and what a reply cost."""
 
+import asyncio
 import functools
 import importlib
 import re
+
+import msgspec
 
 from summonr.config import Config
 from summonr.endpoint import Endpoint
@@ -60,7 +63,6 @@ class _ReplyExchange(Exchange[Reply]):
         super().__init__(model.endpoint, model.config, emit)
         self._model = model
         self._request = request
-        self._billed: list[Usage] = []
 
     async def mend(self, failure: Failure) -> bool:
         codec = self._model.codec(self._request, self.key)
@@ -77,6 +79,8 @@ class _ReplyExchange(Exchange[Reply]):
         return changed
 
     async def send(self) -> Reply:
+        if (tab := self._request.tab) and (most := await tab.reserve()):
+            self._request = msgspec.structs.replace(self._request, max_tokens=most)
         codec = self._model.codec(self._request, self.key)
         body = codec.encode(self._request, self.emit)
         prompt_bytes = codec.prompt_bytes
@@ -85,17 +89,26 @@ class _ReplyExchange(Exchange[Reply]):
         try:
             await self._model.transport.post(self._url(codec), headers, body, reader)
             message = Message("assistant", reader.parts(), self._model.origin)
-        except Failure:
-            self._billed.append(reader.usage or Usage())  # A discarded reply is still paid for.
+        except (Failure, asyncio.CancelledError) as error:
+            # A provider bills for a reply that broke off, and for one that was left.
+            if tab and (reader.blocks or reader.usage or not isinstance(error, Failure)):
+                streamed = sum(len(block.text) for block in reader.blocks.values())
+                tab.charge(*self._bill(reader.usage, prompt_bytes, streamed, whole=False))
             raise
-        usage = reader.usage
-        if not (usage and usage.total):
-            each = self.limit.bytes_per_token
-            usage = Usage(prompt_bytes // each, output=size(message) // each, estimated=True)
         self._notice_call_as_text(message)
-        price = self.endpoint.price
-        cost = sum(map(price.of, (usage, *self._billed))) if price else None
+        usage, cost = self._bill(reader.usage, prompt_bytes, size(message), whole=True)
         return Reply(message, usage, reader.cut, cost)
+
+    def _bill(
+        self, usage: Usage | None, prompt_bytes: int, reply_bytes: int, *, whole: bool
+    ) -> tuple[Usage, float | None]:
+        """What an attempt took: the server's count, as far as it gave one."""
+        each, price = self.limit.bytes_per_token, self.endpoint.price
+        if not (usage and usage.total):
+            usage = Usage(prompt_bytes // each, output=reply_bytes // each, estimated=True)
+        elif not whole and (uncounted := reply_bytes // each - usage.output) > 0:
+            usage += Usage(output=uncounted, estimated=True)
+        return usage, price.of(usage) if price else None
 
     def _url(self, codec: Codec) -> str:
         base, _, query = (self.key.base_url or self.endpoint.base_url).partition("?")

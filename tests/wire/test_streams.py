@@ -185,13 +185,6 @@ def test_cut_stream_that_is_whole_is_accepted(end, drop):
     assert answer(raw(sse(delta(content="Hi"), end), drop=drop)).message.text == "Hi"
 
 
-def test_a_discarded_reply_is_still_paid_for():
-    start = {"type": "message_start", "message": {"usage": {"input_tokens": 1000}}}
-    good = reply("Hi", usage=Usage(1000, output=1))
-    got = answer(raw(sse(start)), good, wire="anthropic", price=Price(1, 0))
-    assert (got.usage.input, got.cost) == (1000, pytest.approx(0.002))
-
-
 @pytest.mark.parametrize(
     "wire, event",
     [
