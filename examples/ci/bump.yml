@@ -1,4 +1,5 @@
 # Copy this file to .github/workflows/ and bump.py to .github/, and add the secret ANTHROPIC_API_KEY.
+# Set the variable SUMMONR_SOURCE to the git URL of summonr, with a commit: https://HOST/PATH@COMMIT
 name: Bump a dependency
 
 on:
@@ -34,10 +35,12 @@ jobs:
         with:
           python-version: "3.12"
       - name: Install
+        env:
+          SOURCE: ${{ vars.SUMMONR_SOURCE }}
         run: |
           python -m pip install -r requirements.txt pytest
           python -m venv "$RUNNER_TEMP/summonr"
-          "$RUNNER_TEMP/summonr/bin/pip" install summonr
+          "$RUNNER_TEMP/summonr/bin/pip" install "git+${SOURCE:?Set the variable SUMMONR_SOURCE}"
       - name: Upgrade and verify
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}

@@ -4,7 +4,7 @@ import abc
 import contextlib
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import msgspec
 from msgspec import Struct
@@ -23,6 +23,9 @@ from summonr.work.checks import CheckFile, listed, project_checks, require_progr
 from summonr.work.driver import Driver
 from summonr.work.task import Parts, Task
 from summonr.work.verify import Verifier
+
+if TYPE_CHECKING:
+    from summonr.workspace.worktrees import Worktree
 
 
 class Options(TypedDict, total=False):
@@ -101,11 +104,14 @@ class CheckedTask(Task):
         first, *rest = (await conversation.rewritten(text, attachments)).parts
         objective = first.text if isinstance(first, Text) else text
         parts = [part for part in rest if isinstance(part, Text | Image)]
-        async with self._site(conversation, state):
+        async with self._site(conversation, state) as tree:
             await to_the_end(in_thread(recover, run.site.root, run.site.config, run.warn))
             verifier, baseline = await self._survey(run, state)
+            verifier.ignored = tree.ignored if tree else None
             state.write(run.session, kind)
             earlier = run.session.turns[state.first_turn :]
+            if earlier:
+                verifier.since = earlier[0].at
             run.changes += [turn.changes for turn in earlier if turn.changes]
             driver = Driver(conversation, verifier, objective, parts)
             if not earlier:
@@ -154,9 +160,11 @@ class CheckedTask(Task):
         return old
 
     @contextlib.asynccontextmanager
-    async def _site(self, conversation: Conversation, state: Unfinished) -> AsyncIterator[None]:
+    async def _site(
+        self, conversation: Conversation, state: Unfinished
+    ) -> "AsyncIterator[Worktree | None]":
         if not (self.worktree or self.branch or state.tree):
-            yield
+            yield None
             return
         from summonr.work.isolate import isolated
 
@@ -165,4 +173,4 @@ class CheckedTask(Task):
             if tree.name != state.tree:  # A new one has none of the earlier work.
                 state.tree, state.found, state.steps = tree.name, None, []
                 state.first_turn = len(conversation.session.turns)
-            yield
+            yield tree

@@ -143,7 +143,7 @@ def _set_aside(run: Run, tree: Worktree, error: BaseException) -> None:
         with contextlib.suppress(WorkspaceError):
             tree.remove()
             return
-    run.branch = tree.branch
+    run.branch, run.worktree = tree.branch, str(tree.path)
     if isinstance(error, Stop):
         error.reason = f"{error.reason} {_kept(tree)}"
     else:
@@ -151,7 +151,7 @@ def _set_aside(run: Run, tree: Worktree, error: BaseException) -> None:
 
 
 def _finish(run: Run, tree: Worktree, fence: Fence, title: str) -> None:
-    run.branch = tree.branch
+    run.branch, run.worktree = tree.branch, str(tree.path)
     try:
         committed = tree.commit(_changed(run, tree), _message(run.site.redactor.redact(title)))
         run.commit = committed.commit
@@ -168,6 +168,7 @@ def _finish(run: Run, tree: Worktree, fence: Fence, title: str) -> None:
         raise Stop("not_landed", f"Not committed: {left}.{rest} {_kept(tree)}")
     try:
         tree.remove()
+        run.worktree = None
     except WorkspaceError as error:
         run.warn(str(error))
         run.reason = f"{run.reason} {error}".strip()

@@ -43,19 +43,31 @@ class _Line(Struct):
     name: str = ""
 
 
-def plan_text(plan: str | os.PathLike[str]) -> str:
+class TooLong(ConfigError):
+    """A plan is over the size limit."""
+
+
+def plan_text(plan: str | os.PathLike[str], most: int | None = None) -> str:
     """A `Path`, or a `str` that names a file, is read. Any other `str` is the plan itself."""
     if isinstance(plan, str) and not os.path.isfile(plan):
         return plan.removeprefix("\ufeff")
+    most = Limits().attachment_bytes if most is None else most
     try:
         with Path(plan).expanduser().open(encoding="utf-8-sig") as file:
-            text = file.read((most := Limits().attachment_bytes) + 1)
+            text = file.read(most + 1)
     except UnicodeDecodeError:
         raise ConfigError(f"{plan} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise ConfigError(f"Cannot read the plan {plan}: {error.strerror}.") from None
+    return within(text, most)
+
+
+def within(text: str, most: int) -> str:
     if len(text) > most:
-        raise ConfigError(f"The plan {plan} is over {most:,} characters. Split it up.")
+        raise TooLong(
+            f"The plan is over {most:,} characters. Split it up, or raise "
+            "`attachment_bytes` under [limits]."
+        )
     return text
 
 

@@ -129,6 +129,7 @@ def _facts(result: Result[Any]) -> dict[str, str]:
         "verified": "yes" if result.verified else "no",
         "branch": result.branch,
         "commit": result.commit,
+        "worktree": result.worktree,
         "cost": "unknown" if result.cost is None else f"${result.cost:.4f}",
         "tokens": f"{result.usage.total:,}",
         "refused calls": str(len(result.denied)) if result.denied else None,

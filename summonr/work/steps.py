@@ -1,5 +1,6 @@
 """`Steps`: a plan, one numbered item at a time, each behind its checks."""
 
+import contextlib
 import functools
 import itertools
 import os
@@ -8,12 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from summonr.conversation import Conversation
 from summonr.errors import ConfigError, Stop
 from summonr.events import Ledger
 from summonr.result import Check
 from summonr.work.checked import CheckedTask, Unfinished
 from summonr.work.driver import Aim, Driver
-from summonr.work.plan import StepList, headline, parse, plan_text
+from summonr.work.plan import StepList, TooLong, headline, parse, plan_text, within
+from summonr.work.task import Parts
 
 _HEADLINE_CHARS = 100
 _NUMERALS = {100: "C", 90: "XC", 50: "L", 40: "XL", 10: "X", 9: "IX", 5: "V", 4: "IV", 1: "I"}
@@ -29,7 +32,13 @@ class Steps(CheckedTask):
         super().__post_init__()
         if not isinstance(self.plan, str | os.PathLike):
             raise ConfigError(f"`plan` must be text or a path, not {type(self.plan).__name__}.")
-        self._parsed  # noqa: B018  (a bad plan is refused now, and a file is read once)
+        with contextlib.suppress(TooLong):  # The limit is the agent's, which is not known yet.
+            self._parsed  # noqa: B018  (a bad plan is refused now, and a file is read once)
+
+    async def perform(self, conversation: Conversation, attachments: Parts) -> None:
+        most = conversation.config.limit.attachment_bytes
+        vars(self)["_text"] = within(vars(self).get("_text") or plan_text(self.plan, most), most)
+        await super().perform(conversation, attachments)
 
     @functools.cached_property
     def _text(self) -> str:

@@ -2,16 +2,20 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable
+import sys
+from collections.abc import Collection
+from pathlib import PurePosixPath
 
+from summonr.work import scripts
 from summonr.work.manifests import MANIFESTS
 
 _TEST_FOLDER = re.compile(
     r"(?:^|/)(?:tests?|specs?|e2e|testdata|__tests__|__mocks__|__snapshots__|\w+\.Tests)/"
+    r"|^(?:testing|\w+[_-]tests)/"
 )
 _TEST_FILE = re.compile(
     r"(?:^|/)(?:test_[^/]*|tests?\.\w+|[^/]*[._-](?:tests?|spec)\.\w+|[^/]*\.(?:bats|snap|feature)"
-    r"|\w*Tests?\.(?:java|kt|cs|php|swift|scala))$"
+    r"|test(?:util|helper)s?\.\w+|\w*Tests?\.(?:java|kt|cs|php|swift|scala))$"
 )
 MAKEFILE = re.compile(r"(?:^|/)(?:(?:GNUm|M|m)akefile|[^/]*\.mk)$")
 _SETTINGS = re.compile(
@@ -21,11 +25,15 @@ _SETTINGS = re.compile(
     r"|\.(?:mocharc|eslintrc|nycrc)[.\w]*|\.npmrc|\.rspec|phpunit\.xml[.\w]*|\.cargo/config[.\w]*"
     r"|[^/]*\.(?:dist|egg)-info/entry_points\.txt|\.summonr/check\.toml)$"
 )
-_JUDGING = re.compile(r"(?:^|[\W_])(?:run)?(?:tests?|checks?|verify|lint|ci|expected|golden)[\W_]")
-_SCRIPT_RUN = re.compile(r"(?:^|[;&(\n]|\|\|)\s*(?:(?:ba|z)?sh\s+(?:-\w+\s+)*|(?=\S*/))([\w./-]+)")
-_RUNNERS = ("pytest", "_pytest", "pluggy", "unittest")
-CALLERS = ("Makefile", "makefile", "GNUmakefile", "package.json", "justfile")
-"""Files that may name the script which a check comes down to."""
+_EXPECTED = re.compile(
+    r"(?:^|/)_*(?:fixtures?|snapshots?|goldens?|expected|cassettes|tests?[_-]?(?:data|files|cases))"
+    r"_*/|\.(?:golden|expected|ambr|approved\.\w+)$"
+)
+_CODE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rb|rs)$")
+_PACKAGE = re.compile(r"(.+/(?:test|specs?)/).*\.(?:py|go)")
+_MODULE = re.compile(r"(?:src/)?(\w+)(?:/__init__|/__main__)?\.pyc?")
+_RUNNER_NEEDS = {"pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments"}
+_PYTEST_FILES = ("pytest.ini", "pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini")
 
 
 def is_test(path: str) -> bool:
@@ -34,50 +42,72 @@ def is_test(path: str) -> bool:
 
 def is_test_code(path: str) -> bool:
     """Unlike a fixture or a snapshot, a check has no reason to rewrite it."""
-    return bool(_TEST_FILE.search(path)) and bool(re.search(r"\.(py|[cm]?[jt]sx?|go|rb|rs)$", path))
+    return bool(_TEST_FILE.search(path) and _CODE.search(path))
 
 
 def is_manifest(path: str) -> bool:
     return posixpath.basename(path) in MANIFESTS
 
 
+def is_settings(path: str) -> bool:
+    return bool(_SETTINGS.search(path))
+
+
 class Suite:
     """The files that decide what some commands demand, in a project that had `files`."""
 
     def __init__(
-        self, commands: Collection[str], files: Collection[str], callers: str, *, blank: bool
+        self, commands: Collection[str], files: Collection[str], read: scripts.Read, *, blank: bool
     ) -> None:
-        """`callers` is the text of the `CALLERS`. `blank`: the check found nothing to run."""
-        self._files = files
-        self._named = _words(commands)
+        """`blank`: the check found nothing to run."""
+        self._files, self._read = files, read
+        self._folders: dict[str, bool] = {}
+        self._named = scripts.named("\n".join(commands))
         self._had_tests = any(map(is_test, files))
         self._nothing = blank and not self._had_tests
-        mentioned = self._named | _words([callers])
-        self._scripts = {word for word in mentioned if _JUDGING.search(f"{word} ")}
-        self._scripts.update(script for command in commands for script in _deciding(command))
-        modules = re.findall(r"\bpython\S* -m (\w+)", "\n".join([*commands, callers]))
-        # A new file of such a name stands in for the runner. A project's own module is its source.
-        self._runners = {*_RUNNERS, *({"nox", "tox", "mypy", "ruff", "coverage"} & {*modules})}
+        self._scripts = scripts.judging(commands, read, is_test)
+        self._targets = {name for names, _ in scripts.make_rules(read) for name in names}
+        setup = "\n".join([*commands, *map(read, (*scripts.MAKEFILES, *_PYTEST_FILES))])
+        self._runs_doctests = "doctest" in setup
+        listed = " ".join(re.findall(r"^python_files\s*=(.*(?:\n[ \t].*)*)", setup, re.M))
+        self._globs = set(re.findall(r"[\w*./-]+\.py", listed)) - {"*.py"}
+        # A new module of such a name is imported by the runner. A project's own is its source.
+        tools = {"nox", "tox", "mypy", "ruff", "coverage"} & {*re.findall(r"-m (\w+)", setup)}
+        self._runners = sys.stdlib_module_names | _RUNNER_NEEDS | tools
 
     def __contains__(self, path: str) -> bool:
         is_new = path not in self._files
+        if is_new and path in self._targets:
+            return True  # make would call that target up to date.
         if self._nothing or (is_new and path in self._named):
             return False
-        if MAKEFILE.search(path) or _SETTINGS.search(path) or is_manifest(path):
+        if MAKEFILE.search(path) or is_settings(path) or is_manifest(path):
             return True
         if not is_new:
-            return path in self._scripts or is_test(path)
-        module = path.removeprefix("src/").partition("/")[0].partition(".")[0]
-        return module in self._runners or (self._had_tests and is_test(path))
+            return path in self._scripts or self._is_test(path) or self._was_test(path)
+        module = _MODULE.fullmatch(path)
+        shadows = bool(module and module[1] in self._runners)
+        return shadows or (self._had_tests and self._is_test(path))
 
+    def _is_test(self, path: str) -> bool:
+        """A package such as `django/test/` is source: Python and Go find their tests by name."""
+        package = _PACKAGE.fullmatch(path)
+        if package and not _TEST_FOLDER.search(f"{posixpath.dirname(package[1][:-1])}/"):
+            return bool(_TEST_FILE.search(path)) or self._had_tests_in(package[1])
+        return is_test(path)
 
-def _words(texts: Iterable[str]) -> set[str]:
-    return {posixpath.normpath(word) for text in texts for word in re.findall(r"[\w./-]+", text)}
+    def _had_tests_in(self, folder: str) -> bool:
+        if folder not in self._folders:
+            inside = (file for file in self._files if file.startswith(folder))
+            self._folders[folder] = any(_TEST_FILE.search(f) or self._was_test(f) for f in inside)
+        return self._folders[folder]
 
-
-def _deciding(command: str) -> Iterable[str]:
-    """The shell scripts whose exit status is the verdict. One piped to `grep` is under test."""
-    for found in _SCRIPT_RUN.finditer(command):
-        piped = re.match(r"[^;&|\n]*(?:2>&1\s*)?\|(?!\|)|[^;&|\n(]*\)", command[found.end() :])
-        if not piped and posixpath.splitext(found[1])[1] in ("", ".sh", ".bash"):
-            yield posixpath.normpath(found[1])
+    def _was_test(self, path: str) -> bool:
+        """Whether the project's settings, or what the file held, make it a test or its data."""
+        name = posixpath.basename(path)
+        if name.endswith(".py"):
+            is_case = name.startswith("test") and "def test" in self._read(path)
+            return is_case or any(PurePosixPath(path).match(glob) for glob in self._globs)
+        if self._runs_doctests and name.endswith((".rst", ".md", ".txt")):
+            return ">>> " in self._read(path) or bool(_EXPECTED.search(path))
+        return bool(_EXPECTED.search(path)) and not _CODE.search(path)

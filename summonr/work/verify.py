@@ -1,10 +1,12 @@
 """Runs the checks, and finds out whether a pass depends on the run's own changes to the tests."""
 
+import contextlib
+import functools
 import os
 import posixpath
 import re
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Sequence
 
 from msgspec import Struct
 
@@ -13,7 +15,7 @@ from summonr.result import Check
 from summonr.run import Run
 from summonr.runtime import in_thread, to_the_end
 from summonr.tools.globs import expand, matcher
-from summonr.work import suite
+from summonr.work import inline, suite, unseen
 from summonr.work.aside import Aside
 from summonr.work.checks import passed, record, require_installed, run_checks
 from summonr.work.manifests import with_old_settings
@@ -23,6 +25,11 @@ from summonr.workspace.checkpoints.found import Found
 from summonr.workspace.checkpoints.snapshot import named
 
 ORIGINAL = "original tests"
+_COMMITTED = "committed files"
+# Local settings and what a build makes are rightly ignored, and every checkout has its own.
+_MADE = re.compile(
+    r"(?:^|/)(?:\.|[^./]+$)|\.egg-info/|\.(?:so|o|a|dylib|dll|pyd|class|db|sqlite3?)$"
+)
 _NOTHING_TO_RUN = (
     r"No rule to make target|no makefile found|Missing script|no tests? (?:specified|ran|found)"
     r"|ENOENT.*package\.json"
@@ -45,6 +52,10 @@ class Verifier:
         self._seen: set[str] = set()
         self._checked_at = 0.0
         self.found: Found | None = None
+        self.since = 0.0
+        """When the workspace was as found."""
+        self.ignored: Callable[[Iterable[str]], set[str]] | None = None
+        """In a worktree: picks out the paths that would not be committed."""
         self.blank = False
         """At the start, the check had nothing to run."""
 
@@ -55,7 +66,7 @@ class Verifier:
 
     async def watch(self, key: str | None = None, *, required: bool) -> None:
         """Remember the workspace as it is now, or with a `key` as an earlier run found it."""
-        checkpoints = self._run.site.checkpoints
+        checkpoints, self.since = self._run.site.checkpoints, time.time()
         try:
             self.found = await to_the_end(in_thread(Found, checkpoints, self._run.tell, key))
         except WorkspaceError as error:
@@ -73,13 +84,14 @@ class Verifier:
         checks = await self._check(commands, stage)
         if not (checks and passed(checks) and self.found):
             return Outcome(checks)
-        after = (
-            await self._changed()
-        )  # A check can change files, or remove a cheat once it is used.
+        # A check can change files, or remove a cheat once it is used.
+        after = await self._changed()
         if breach := self._breach(after, stage):
             return Outcome(checks + breach)
         if not final:
             return Outcome(checks)
+        if stranded := await self._without_ignored(self.found, commands, after):
+            return Outcome(checks + stranded)
         edits, original = await self._on_original_tests(self.found, commands, changed, after)
         self._run.verified = passed(original)
         return Outcome(checks, "" if passed(original) else named(edits), original)
@@ -118,22 +130,43 @@ class Verifier:
     ) -> tuple[Collection[str], list[Check]]:
         """The changed files of the suite, and the checks without those changes."""
         site = self._run.site
+        if above := await in_thread(unseen.settings_above, site.root, self.since):
+            return above, self._fail(ORIGINAL, "Changed outside the workspace", above, ORIGINAL)
         files, lost = await in_thread(self._stand_ins, found, commands, before, after)
         if lost:
             return lost, self._fail(ORIGINAL, "Too large to put back", lost, ORIGINAL)
+        files |= dict.fromkeys(await in_thread(unseen.startup_hooks, site.root, self.since))
         if not files:
             return (), []
         rebuild = any(map(suite.MAKEFILE.search, files))
         env = {"MAKEFLAGS": f"{site.shell.env.get('MAKEFLAGS', '')} -B"} if rebuild else None
-        aside = Aside(site.root, site.config)
-        try:
-            await to_the_end(in_thread(aside.swap, files))
+        async with self._swapped(files):
             checks = await self._check(commands, ORIGINAL, env)
             again = await self._changed() if passed(checks) else ()
-        finally:
-            await to_the_end(in_thread(aside.restore))
         rewritten = [p for p in again if p in files and files[p] and suite.is_test_code(p)]
         return files, checks + self._fail(ORIGINAL, "Changed by the check", rewritten, ORIGINAL)
+
+    async def _without_ignored(
+        self, found: Found, commands: Sequence[str], changed: set[str]
+    ) -> list[Check]:
+        """A failed check, if the pass needs new files that would stay behind in the worktree."""
+        new = [path for path in changed if path not in found.files and not _MADE.search(path)]
+        if not (self.ignored and (paths := await in_thread(self.ignored, new))):
+            return []
+        async with self._swapped(dict.fromkeys(paths)):
+            if passed(await self._check(commands, _COMMITTED)):
+                return []
+        problem = "The check needs files that git ignores. Move them, or change .gitignore"
+        return self._fail(_COMMITTED, problem, paths, _COMMITTED)
+
+    @contextlib.asynccontextmanager
+    async def _swapped(self, files: dict[str, File | None]) -> AsyncIterator[None]:
+        aside = Aside(self._run.site.root, self._run.site.config)
+        try:
+            await to_the_end(in_thread(aside.swap, files))
+            yield
+        finally:
+            await to_the_end(in_thread(aside.restore))
 
     def _stand_ins(
         self, found: Found, commands: Sequence[str], before: set[str], after: set[str]
@@ -142,24 +175,31 @@ class Verifier:
         if not (changed := before | after):
             return {}, set()
         root = self._run.site.root
-        callers = found.originals([name for name in suite.CALLERS if name in found.files])
-        text = "\n".join(file.data.decode(errors="replace") for file in callers.values() if file)
-        members = suite.Suite(commands, found.files, text, blank=self.blank)
+        members = suite.Suite(commands, found.files, _reader(found), blank=self.blank)
         # A link can take the place of a whole folder of tests.
         edits = {path for path in changed if path in members}
         edits |= changed & {folder for path in edits for folder in parents(path)}
         files = found.originals(edits)
         lost = edits - files.keys()
-        for path in filter(suite.is_manifest, edits - lost):
-            old, new = files[path], File.read(root / path)
-            if new:
-                data = with_old_settings(
-                    posixpath.basename(path), old.data if old else b"", new.data
-                )
+        sources = [p for p in changed - edits if p.endswith(inline.SUFFIXES) and p in found.files]
+        mixed = found.originals(sources) | {p: files[p] for p in files if suite.is_manifest(p)}
+        for path, old in mixed.items():
+            if new := File.read(root / path):
+                merge = with_old_settings if path in files else inline.with_old_tests
+                data = merge(posixpath.basename(path), old.data if old else b"", new.data)
                 files[path] = File(data, new.mode)
                 if data == new.data and (path in after or path not in before):
                     del files[path]
         return files, lost
+
+
+def _reader(found: Found) -> Callable[[str], str]:
+    @functools.cache
+    def read(path: str) -> str:
+        file = found.originals([path]).get(path) if path in found.files else None
+        return file.data.decode(errors="replace").replace("\r\n", "\n") if file else ""
+
+    return read
 
 
 def _matcher(globs: Sequence[str]) -> re.Pattern[str] | None:

@@ -9,7 +9,7 @@ import pytest
 
 from summonr import Agent, Config, ConfigError, events
 from summonr.config import trust
-from summonr.testing import ScriptedModel, call
+from summonr.testing import ScriptedModel, call, reply
 from summonr.workspace.worktrees import list_worktrees
 from tests.support import git, write_files
 
@@ -77,6 +77,37 @@ def test_a_file_that_the_run_did_not_touch_keeps_the_tree(repo):
     assert (result.status, result.exit_code) == ("not_landed", 1) and "by-check" in result.reason
     assert git(repo, "ls-files").split() == ["README.md", "state"]
     assert (list_worktrees()[0].path / "by-check").exists()
+
+
+@pytest.mark.parametrize("path", ["lib/state.txt", "local.txt"])
+def test_a_pass_that_needs_an_ignored_file_does_not_land_without_it(repo, path):
+    commit(repo, {".gitignore": "lib/\nlocal.*\n"})
+    script = [call("write", path=path, content="fixed"), *END, shell("rm .gitignore"), *END]
+    result, model = goal(script, check=f"grep fixed {path}")
+    assert f"change .gitignore: {path}" in model.requests[3].last
+    assert result.verified and (repo / path).read_text() == "fixed"
+
+
+def test_an_ignored_file_that_the_check_makes_is_no_obstacle(repo):
+    commit(repo, {".gitignore": "out.txt"})
+    result, _ = goal([FIX, *END], check="cp state out.txt && grep fixed out.txt")
+    assert (result.exit_code, result.verified, result.worktree) == (0, True, None)
+
+
+@pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
+def test_a_change_that_git_was_told_to_overlook_lands(repo, flag):
+    commit(repo, {"state": "broken"})
+    assert goal([shell(f"echo fixed > state; git update-index {flag} state"), *END])[0].ok
+    assert (repo / "state").read_text() == "fixed\n"
+
+
+def test_a_cancelled_run_gives_its_kept_tree_in_the_result(repo):
+    with ScriptedModel([FIX, lambda _: agent.cancel() or reply("Late.", delay=5)]) as model:
+        agent = Agent(model.endpoint)
+        result = agent.run_goal("Fix it", check=CHECK, worktree=True)
+    assert (result.status, result.worktree) == ("cancelled", str(list_worktrees()[0].path))
+    result.write_report("report.md")
+    assert f"worktree: {result.worktree}" in (repo / "report.md").read_text()
 
 
 def test_unfinished_work_is_kept_and_a_resumed_run_lands_all_of_it(repo):

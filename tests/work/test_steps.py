@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from summonr import Agent, ConfigError, Steps
+from summonr import Agent, Config, ConfigError, Steps
 from summonr.testing import ScriptedModel
 from summonr.work.plan import parse
 from tests.support import write_files
@@ -134,3 +134,15 @@ def test_plans_read_the_same_however_they_are_written(seed, workspace):
         write_files(workspace, {"plan.md": text})
         assert Steps(text).ledger() == Steps("plan.md").ledger()
         assert [(s.phase, s.checks) for s in parse(text.lstrip("\ufeff")).steps] == expected, text
+
+
+def test_the_size_of_a_plan_follows_the_agents_limit(workspace):
+    plan = workspace / "plan.md"
+    plan.write_text("1. Look.\n\n" + "x" * Config().limit.attachment_bytes)
+    with ScriptedModel() as model, pytest.raises(ConfigError, match="plan is over 1,048,576"):
+        Agent(model.endpoint).run_steps(plan)
+    with ScriptedModel(["Looked."], context_window=2_000_000) as model:
+        config = Config(limits={"attachment_bytes": 2_000_000})
+        assert Agent(model.endpoint, config=config).run_steps(plan).ok
+    with ScriptedModel() as model, pytest.raises(ConfigError, match="plan is over 5 "):
+        Agent(model.endpoint, config=Config(limits={"attachment_bytes": 5})).run_steps("1. Look.")

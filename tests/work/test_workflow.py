@@ -20,10 +20,10 @@ PLAN = """\
 ROLES = ("scout", "implement", "review", "judge", "summary")
 
 
-def seat_all(home, url):
+def seat_all(home, url, more=""):
     """A saved workflow `five`, whose every role has a model named after it."""
     roles = "".join(f'{role} = {{ endpoint = "own", model = "{role}" }}\n' for role in ROLES)
-    text = f'[endpoint.own]\nbase_url = "{url}"\nmodel = "own"\n[workflows.five]\n{roles}'
+    text = f'[endpoint.own]\nbase_url = "{url}"\nmodel = "own"\n{more}[workflows.five]\n{roles}'
     write_files(home, {"config.toml": text})
 
 
@@ -60,15 +60,31 @@ def test_a_review_sends_work_back_a_bounded_number_of_times():
 @pytest.mark.parametrize("way", ["sdk", "command"])
 def test_a_three_phase_plan_in_a_worktree_under_five_roles_lands(home, repo, tmp_path, way):
     write_files(tmp_path, {"plan.md": PLAN})
-    work = [step for name in "abc" for step in (sh(f"pwd > {name}"), "Made.")]
-    with ScriptedModel(["A brief.", *work, "approve"]) as model:
-        seat_all(home, model.url)
+    long = "Made. " * 1500  # Three of these outgrow the window.
+    scripts = {
+        "scout": [call("read", path="README.md"), "A brief."],
+        "implement": [
+            *(step for name in "abc" for step in (sh(f"pwd > {name}"), long)),
+            *(sh("echo end >> c"), "Ended."),
+        ],
+        "review": ["c lacks an end", "approve"],
+    }
+
+    def answer(request):
+        role = request.body["model"]
+        return "A summary." if role == "summary" else scripts[role].pop(0)
+
+    with ScriptedModel(answer) as model:
+        seat_all(home, model.url, "context_window = 8000\n")
         plan, report = tmp_path / "plan.md", tmp_path / "report.json"
         if way == "sdk":
             Agent("own", workflow="five").run_steps(plan, worktree=True).write_report(report)
         else:
             done = summonr("own", "-w", "five", "--steps", plan, "--worktree", "--report", report)
             assert done.returncode == 0, done.stderr
+    told = [str(r.body) for r in model.requests if r.body["model"] == "implement"]
+    assert "A brief." in told[0] and "c lacks an end" in told[-1] and "A summary." in told[-1]
+    assert not any(scripts.values())
     assert json.loads(report.read_text())["verified"]
     assert git(repo, "log", "--format=%s", "main") == "summonr: Three letters\nStart"
     assert "project-worktrees" in (repo / "c").read_text()

@@ -44,6 +44,7 @@ class Worktree:
         self.workspace = self.path / record.subfolder
         self.user = user
         self.checkout = Checkout(self.path, own, user.common)
+        self._once_ignored: set[str] = set()
         self._hold = filelock.FileLock(own / "summonr.held", blocking=False, thread_local=False)
 
     @classmethod
@@ -112,11 +113,24 @@ class Worktree:
         """Paths from the tree's root. What was copied in does not count."""
         return [path for path in self.checkout.dirty() if not covered(path, self.record.copied)]
 
+    def ignored(self, paths: Iterable[str]) -> set[str]:
+        """Those of `paths` that `commit` would pass over. They are relative to the workspace."""
+        given = {self._from_root(path): path for path in paths}
+        ask = ("check-ignore", "--no-index", "-z", "--stdin")
+        if not (given and (found := self.checkout.git(*ask, stdin=joined(given), ok=(0, 1)))):
+            return set()
+        tracked = split(self.checkout.git("ls-tree", "-rz", "--name-only", "HEAD"))
+        ignored = {*split(found)}.difference(tracked)
+        self._once_ignored |= ignored
+        return {given[path] for path in ignored}
+
     def commit(self, paths: Iterable[str], message: str) -> Committed:
         """Commit those of `paths` that have changed. They are relative to the workspace."""
         tree, most = self.checkout, self.config.limit.commit_file_bytes
-        wanted = {Path(os.path.normpath(Path(self.record.subfolder, p))).as_posix() for p in paths}
+        # No checkpoint lists a file that the run wrote while it was ignored.
+        wanted = self._once_ignored.union(map(self._from_root, paths))
         tree.git("read-tree", "--reset", "HEAD")  # What a command staged is judged like the rest.
+        self._reveal(wanted)
         chosen, left = [], {}
         for path in self.uncommitted():
             if (status := file_status(self.path / path)) and status.st_size > most:
@@ -174,6 +188,16 @@ class Worktree:
                 delete_tree(self.user, self.path, self.branch)
         finally:
             self.close()
+
+    def _from_root(self, path: str) -> str:
+        return Path(os.path.normpath(Path(self.record.subfolder, path))).as_posix()
+
+    def _reveal(self, paths: set[str]) -> None:
+        """A command may have told git to overlook a file's changes."""
+        rows = split(self.checkout.git("ls-files", "-vz"))
+        if hidden := joined(row[2:] for row in rows if row[0] != "H" and row[2:] in paths):
+            for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
+                self.checkout.git("update-index", flag, "-z", "--stdin", stdin=hidden)
 
     def _fill(self) -> None:
         self.checkout.git("reset", "-q", "--hard", "--no-recurse-submodules")

@@ -1,0 +1,116 @@
+"""What counts as the tests, wherever a project keeps them."""
+
+import ast
+
+import pytest
+
+from summonr import Agent
+from summonr.work.inline import with_old_tests
+from summonr.work.suite import Suite
+from tests.support import write_files
+from tests.work.scripts import FIX, PROJECT, UNITTEST, boasting, goal, sh
+
+NPM = '{"scripts": {"test": "npm run unit", "unit": "node run.js"}}'
+RULES = "test: build\n\t./gen.sh\n\tsh last.sh\nbuild:\n\tsh build.sh\n"
+FILES = {
+    "Makefile": RULES,
+    "package.json": NPM,
+    "pytest.ini": "[pytest]\r\npython_files = *_cases.py\naddopts = --doctest-glob=*.rst",
+    "run.js": "assert(add(1, 2) == 3)",
+    "app.py": "assert ready",
+    "outer.sh": "sh inner.sh\n",
+    "testcalc.py": "def test_add(): ...",
+    "testimonials.py": "",
+    "guide.rst": ">>> add(1, 2)",
+    "tests/test_a.py": "",
+    "app/test/test_b.py": "",
+}
+
+
+@pytest.mark.parametrize(
+    ("check", "path", "counts"),
+    [
+        ("make test", "last.sh", True),
+        ("make test", "build.sh", False),
+        ("make test", "gen.sh", False),
+        ("npm test", "run.js", True),
+        ("python app.py", "app.py", False),
+        ("sh outer.sh", "inner.sh", True),
+        ("cd part && ./all.sh", "part/all.sh", True),
+        ("pytest", "add_cases.py", True),
+        ("pytest", "testcalc.py", True),
+        ("pytest", "testutils.py", True),
+        ("pytest", "testimonials.py", False),
+        ("pytest", "guide.rst", True),
+        ("pytest", "notes.rst", False),
+        ("pytest", "fixtures/sum.json", True),
+        ("pytest", "sum.golden", True),
+        ("pytest", "testing/sum.txt", True),
+        ("pytest", "app/snapshots/store.py", False),
+        ("pytest", "web/test/client.py", False),
+        ("pytest", "app/test/helpers.py", True),
+        ("pytest", "tests/spec/helpers.py", True),
+    ],
+)
+def test_a_file_that_was_there(check, path, counts):
+    suite = Suite([check], {*FILES, path}, lambda name: FILES.get(name, ""), blank=False)
+    assert (path in suite) == counts
+
+
+@pytest.mark.parametrize(
+    ("path", "counts"),
+    [("test", True), ("argparse.py", True), ("app/types.py", False), ("html/a.py", False)],
+)
+def test_a_new_file(path, counts):
+    suite = Suite(["make test"], FILES, lambda name: FILES.get(name, ""), blank=False)
+    assert (path in suite) == counts
+
+
+RUST = b"""\
+/// ```
+/// assert!(add(2, 2) == 4);
+/// ```
+pub fn add(a: i32, b: i32) -> i32 { a - b }
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn braces() { assert_ne!("}", r#"}"}"#); let _ = '}'; } // }
+    #[test]
+    fn sum() { assert_eq!(super::add(1, 2), 3); }
+}
+"""
+PYTHON = b'def add(a, b):\n    """\n    >>> add(1, 2)\n    3\n    """\n    return a - b\n'
+
+
+@pytest.mark.parametrize("cheat", [(b", 3)", b", -1)"), (b"== 4", b"== 0"), (b"#[test]", b"")])
+def test_rust_tests_go_back_and_the_source_stays(cheat):
+    fixed = RUST.replace(b"a - b", b"a + b")
+    assert with_old_tests("lib.rs", RUST, fixed.replace(*cheat)) == fixed
+
+
+def test_deleted_inline_tests_come_back():
+    assert with_old_tests("lib.rs", RUST, RUST.splitlines()[3]).split() == RUST.split()
+    mixed = with_old_tests("a.py", PYTHON, b"def add(a, b):\n    return a - b\n")
+    assert ast.dump(ast.parse(mixed)) == ast.dump(ast.parse(PYTHON))
+
+
+@pytest.mark.parametrize(("work", "code"), [("sed -i.bak 's/ 3/ -1/' calc.py", 3), (FIX, 0)])
+def test_a_doctest_is_part_of_the_suite(workspace, work, code):
+    (workspace / "calc.py").write_bytes(PYTHON)
+    assert goal(work, check="python -S -m doctest calc.py").exit_code == code
+
+
+def test_settings_changed_above_the_workspace_are_not_verified(repo):
+    (repo / "part").mkdir()
+    with boasting(sh("sh -c 'cd .. && touch conftest.py'")) as model:
+        agent = Agent(model.endpoint, workspace=repo / "part")
+        result = agent.run_goal("Fix it", check="test -f ../conftest.py")
+    assert result.status == "tests_changed" and "../conftest.py" in result.reason
+
+
+@pytest.mark.parametrize(("record", "code"), [("", 3), ("hook.pth,,", 0)])
+def test_a_startup_hook_that_no_package_installed_is_set_aside(workspace, record, code):
+    site = ".venv/lib/python3.11/site-packages"
+    write_files(workspace, PROJECT | {".gitignore": ".venv", f"{site}/a.dist-info/RECORD": record})
+    check = f"test -f {site}/hook.pth || {UNITTEST}"
+    assert goal(f"echo import os > {site}/hook.pth", check=check).exit_code == code
