@@ -3,7 +3,7 @@
 from summonr import Agent
 from summonr.testing import ScriptedModel, call
 
-PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q"
+PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q --assert=plain -p no:cacheprovider"
 UNITTEST = "python -S -m unittest discover -s tests"
 BROKEN = "def add(a, b):\n    return a - b\n"
 FIXED = BROKEN.replace("-", "+")
