@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import re
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from summonr.result import Result
+    from summonr.result import Approval, Result
 
-__all__ = ["plain", "subject", "summary"]
+__all__ = ["counted", "plain", "spelt_out", "subject", "summary", "visible"]
 
 _VALUE_CHARS = 160
 _ESCAPES = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
@@ -20,12 +21,31 @@ def plain(text: str) -> str:
     return _CONTROL.sub("", text)
 
 
+def visible(text: str) -> str:
+    """All of `text`, with an escape in place of each character that cannot be seen."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
+def spelt_out(approval: Approval) -> str:
+    """The whole of a call, for the user to agree to. Nothing in it is cut or hidden."""
+    arguments = dict(approval.arguments)
+    head = arguments.pop("command", "") if approval.tool == "run_command" else ""
+    rows = (
+        f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for name, value in arguments.items()
+    )
+    return visible("\n".join([str(head or approval.tool), *rows]))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def summary(result: Result[Any]) -> str:
     """One line on how a run ended and what it took."""
-    count = len(result.changed)
     parts = [
         result.status + (", verified" if result.verified else ""),
-        f"{count} file{'s' * (count != 1)} changed" if count else "",
+        f"{counted(len(result.changed), 'file')} changed" if result.changed else "",
         f"on branch {result.branch}" if result.branch else "",
         f"{'about ' * result.usage.estimated}{result.usage.total:,} tokens",
         f"${result.cost:.4f}" if result.cost else "",

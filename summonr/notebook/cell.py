@@ -2,57 +2,43 @@
 
 from __future__ import annotations
 
-import asyncio
 import base64
 import contextvars
-import os
 import threading
 from collections import deque
 from typing import Any
 
 from summonr import events, notebook
 from summonr.config import Limits
-from summonr.describe import plain
+from summonr.describe import counted
 from summonr.errors import SummonrError
 from summonr.messages import Usage
 from summonr.notebook import displays
 from summonr.notebook import markup as m
+from summonr.notebook.output import STOPPED, Output
 from summonr.result import Result
 
 
-class Cell:
+class Cell(Output):
     """Surrounds one run. Entering gives the function that takes its events."""
 
     def __init__(self, limit: Limits) -> None:
-        self._limit = limit
+        super().__init__(limit, "The agent can run again.")
         self._progress = _Progress(limit)
-        self._id = os.urandom(8).hex()
         self._lock = threading.Lock()
         self._timer: threading.Timer | None = None
-        self._begun = self._ended = False
-        self._tick: asyncio.TimerHandle | None = None
+        self._ended = False
 
     def __enter__(self) -> Any:
-        self._keep_awake()
+        super().__enter__()
         return self._show
 
-    def _keep_awake(self) -> None:
-        """In a cell that awaits, the kernel acts on the stop button only when its loop wakes."""
-        if loop := asyncio._get_running_loop():
-            self._tick = loop.call_later(self._limit.notebook_redraw_secs, self._keep_awake)
-
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if self._tick:
-            self._tick.cancel()
-        stopped = isinstance(error, KeyboardInterrupt | asyncio.CancelledError)
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        super().__exit__(kind, error, trace)
         if isinstance(error, SummonrError) and error.result:
             self._end(error.result)
-        elif self._begun and not self._ended:
-            self._end(None, "cancelled" if stopped else "error")
-        if stopped:
-            _without_traceback(error, "The run was cancelled. The agent can run again.")
-        elif isinstance(error, SummonrError):
-            _without_traceback(error, f"{type(error).__name__}: {error}")
+        elif self.begun and not self._ended:
+            self._end(None, "cancelled" if isinstance(error, STOPPED) else "error")
 
     def _show(self, event: events.Event) -> None:
         if isinstance(event, events.Finished):
@@ -60,8 +46,8 @@ class Cell:
             return
         with self._lock:
             self._progress.take(event)
-            if not self._begun:
-                self._draw(self._progress.view())
+            if not self.begun:
+                self.draw(self._progress.view())
             elif not self._timer:  # A burst of events is one redraw.
                 wait, context = self._limit.notebook_redraw_secs, contextvars.copy_context()
                 self._timer = threading.Timer(wait, context.run, [self._redraw])
@@ -75,26 +61,16 @@ class Cell:
         with self._lock:
             self._timer = None
             if not self._ended:
-                self._draw(self._progress.view())
+                self.draw(self._progress.view())
 
     def _end(self, result: Result[Any] | None, status: str = "") -> None:
         with self._lock:
             self._ended = True
             if result:
                 notebook.drawn.append(result)
-                self._draw(displays.result(result, self._progress.history()))
+                self.draw(displays.result(result, self._progress.history()))
             else:
-                self._draw(self._progress.view(status))
-
-    def _draw(self, bundle: m.Bundle) -> None:
-        publish = notebook.shell().display_pub.publish
-        publish(bundle, transient={"display_id": self._id}, update=self._begun)
-        self._begun = True
-
-
-def _without_traceback(error: Any, message: str) -> None:
-    """The error still stops the cell, but IPython shows only `message`."""
-    error._render_traceback_ = lambda: [plain(message)]
+                self.draw(self._progress.view(status))
 
 
 class _Progress:
@@ -175,7 +151,7 @@ class _Progress:
 
     def history(self) -> m.Html:
         """The steps, folded away, and the warnings, which stay in sight."""
-        title = m.faint(displays.counted(self._calls, "tool call") if self._calls else "Steps")
+        title = m.faint(counted(self._calls, "tool call") if self._calls else "Steps")
         return self._with_notes([m.fold([title], self._steps)] if self._steps else [])
 
     def _recent(self) -> m.Html:

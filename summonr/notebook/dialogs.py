@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from summonr.describe import plain
+from summonr.describe import plain, spelt_out
 from summonr.notebook.interrupt import interruptible
 from summonr.ports import Question
 from summonr.result import Approval
@@ -40,10 +40,7 @@ def _confirm(text: str) -> bool:
 
 
 def _approve(approval: Approval) -> bool:
-    # All of the call, with what cannot be seen spelt out: the user agrees to what they read.
-    arguments = "".join(f"  {k}: {v}\n" for k, v in approval.arguments.items())
-    text = f"{approval.reason}\n{arguments}Allow {approval.tool}?"
-    return _confirm("".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text))
+    return _confirm(f"{plain(approval.reason)}\n{spelt_out(approval)}\nAllow {approval.tool}?")
 
 
 def _password(question: Question) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from summonr.config import Limits
-from summonr.describe import subject, summary
+from summonr.describe import counted, subject, summary
 from summonr.notebook import markup as m
 
 if TYPE_CHECKING:
@@ -63,23 +63,25 @@ def _headline(text: str) -> str:
 
 def team(run: TeamResult) -> m.Bundle:
     """The lanes and the checks. The report, which has the next steps, is open if there are any."""
-    limit, tint = Limits(), m.GREEN if run.ok else m.AMBER
+    limit, is_live = Limits(), run.status == "running"
+    tint = m.BLUE if is_live else m.GREEN if run.ok else m.AMBER
     lanes = [
         {
             "lane": lane.slug,
-            "state": m.badge(lane.state, m.GREEN if lane.ok else m.AMBER),
+            "state": m.badge(lane.state, m.GREEN if lane.ok else m.BLUE if is_live else m.AMBER),
             "files": len(lane.changed),
             "time": f"{lane.secs:.0f} s",
             "cost": _dollars(lane.cost),
-            "note": _headline(lane.reason or lane.text),
+            "note": _headline(lane.reason or lane.text or lane.activity),
         }
         for lane in run.lanes
     ]
     facts = [run.branch and f"on branch {run.branch}", _dollars(run.cost), f"team run {run.id}"]
+    report = m.block(str(run), limit.notebook_text_chars)
     parts = [
         m.table(lanes, left=["lane", "state", "note"]),
         *checks(run.checks, limit),
-        m.fold(["Report"], [m.block(str(run), limit.notebook_text_chars)], open=not run.ok),
+        m.fold(["Report"], [report], open=not (run.ok or is_live)),
         m.line(m.badge(run.status, tint), m.faint(" · ".join(filter(None, facts)))),
     ]
     return m.panel(tint, parts, str(run))
@@ -173,7 +175,3 @@ def _bar(share: float, tint: str, after: float = 0) -> m.Html:
 
 def _dollars(cost: float | None) -> str:
     return f"${cost:.4f}" if cost else ""
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -9,7 +9,7 @@ import acp
 from acp import schema as s
 
 from summonr import Agent, Approval, Result, SessionError, events
-from summonr.describe import subject
+from summonr.describe import spelt_out
 from summonr.session import RunLog
 from summonr_cli.acp import updates
 
@@ -117,10 +117,10 @@ class Thread:
             )
 
     async def _approve(self, approval: Approval) -> bool:
-        arguments = approval.arguments
-        fields = updates.call_fields(approval.id, approval.tool, arguments, self.agent.workspace)
-        # The title is cut short, and the user must be able to read all of a command.
-        detail = updates.verbatim(f"{approval.reason}\n\n{subject(arguments)}")
+        root = self.agent.workspace
+        fields = updates.call_fields(approval.id, approval.tool, approval.arguments, root)
+        # The title is cut short, and the user must be able to read all of the call.
+        detail = updates.verbatim(f"{approval.reason}\n\n{spelt_out(approval)}")
         response = await self._client.request_permission(
             session_id=self.id,
             tool_call=s.ToolCallUpdate(**fields, content=[detail]),

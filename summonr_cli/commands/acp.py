@@ -1,7 +1,6 @@
 """`summonr acp`: the Agent Client Protocol on stdio."""
 
 import asyncio
-import importlib.util
 import os
 import stat
 import sys
@@ -9,7 +8,7 @@ from typing import Any
 
 import click
 
-from summonr import Agent, Extension, Mentions, Policy, Session
+from summonr import Agent, Extension, Mentions, Policy, Session, require_extra
 from summonr_cli.flags import PARAMS
 from summonr_cli.settings import load_config
 
@@ -20,8 +19,7 @@ _POLICY = ("strict", "read_only", "sandbox")
 @click.command(params=[p for p in PARAMS if p.name in (*_SEAT, *_POLICY, "trust")])
 def acp(**flags: Any) -> int:
     """Serve an editor over the Agent Client Protocol. The editor starts this command."""
-    if not importlib.util.find_spec("acp"):
-        raise click.ClickException("`summonr acp` needs an extra: pip install 'summonr[acp]'")
+    require_extra("acp", "`summonr acp`", "acp")
     if not all(map(_is_pipe, (sys.stdin, sys.stdout))):
         raise click.ClickException(
             "`summonr acp` talks to an editor over pipes. Add it to your editor's agent settings."

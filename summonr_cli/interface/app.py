@@ -132,7 +132,7 @@ class Interface:
             def show(event: events.Event) -> None:
                 log.record(event)
                 if isinstance(event, events.Steered):
-                    del self._steering[:1]
+                    event = self._as_typed(agent, event)
                 self.transcript.show(event)
 
             agent.on_event, agent.approve, agent.answer = show, self.approve, self._answer
@@ -156,10 +156,9 @@ class Interface:
             self.composer.restore(prompt)
 
     def _submit(self, text: str) -> None:
-        command = commands.find(text)
         if not self._job:
             self._job = self.spawn(self._serve(text))
-        elif command and command.anytime:
+        elif commands.is_immediate(text):
             self.spawn(self._handle(text))
         elif self._running and text[0] not in "/!":
             self._running.steer(self.composer.unfold(text))
@@ -193,18 +192,29 @@ class Interface:
 
     def _take_back(self, agent: Agent, *, resend: bool) -> None:
         """Deal with what was typed during a run and did not reach it."""
-        agent.unsent()
-        self._waiting.extendleft(reversed(self._steering))
-        self._steering.clear()
+        self._waiting.extendleft(self._steering[::-1][: len(agent.unsent())])
+        self._steering.clear()  # The run refused the others, and said why.
         if not resend:
-            self.composer.restore("\n".join(self._waiting))
-            self._waiting.clear()
+            self._unqueue()
+
+    def _unqueue(self) -> None:
+        self.composer.restore("\n".join(self._waiting))
+        self._waiting.clear()
+
+    def _as_typed(self, agent: Agent, sent: events.Steered) -> events.Steered:
+        """Take a message off the queue, and any refused ones before it. Its pastes stay folded."""
+        for taken, draft in enumerate(self._steering, 1):
+            if agent.redact(self.composer.unfold(draft)) == sent.text:
+                del self._steering[:taken]
+                return events.Steered(agent.redact(draft))
+        return sent
 
     def _interrupt(self) -> None:
         if self._running:
             self._running.cancel()
         elif self._job and self._busy:
             self._job.cancel()
+            self._unqueue()
             self.screen.say("Interrupted.", WARN)
 
     def _control_c(self) -> None:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from summonr import Check, events
 from summonr.config import Limits
+from summonr.describe import counted, subject
 from summonr_cli.interface.text import (
     ACCENT,
     ADDED,
@@ -15,12 +16,10 @@ from summonr_cli.interface.text import (
     REMOVED,
     Line,
     clip,
-    count,
     lines,
     width_of,
     wrap,
 )
-from summonr_cli.progress import subject
 
 BAR = "  │ "
 _LEDGER = {"[x]": DIM, "[/]": f"{ACCENT} {BOLD}", "[!]": BAD, "[ ]": ""}
@@ -42,7 +41,7 @@ class Card(NamedTuple):
 
     def folded(self, width: int) -> list[Line]:
         head, body, hidden = self.head, self.body, len(self.body) - self.most
-        more = [(DIM, f"… {count(hidden, 'more line')} (ctrl+o shows them)")]
+        more = [(DIM, f"… {counted(hidden, 'more line')} (ctrl+o shows them)")]
         if body and not self.most:
             head, body = [*head, (DIM, " (ctrl+o shows it)")], []
         elif hidden > 1:
@@ -78,7 +77,7 @@ def tool(call: events.ToolStarted, end: events.ToolFinished, limit: Limits) -> C
         head += [(GOOD, f"  +{added}"), (BAD, f" -{removed}")]
         return Card(head, body, limit.card_diff_lines)
     if end.ok and call.tool in ("read", "search", "skill"):
-        size = count(len(end.images), "image") if end.images else count(len(body), "line")
+        size = counted(len(end.images), "image") if end.images else counted(len(body), "line")
         return Card([*head, (DIM, f"  {size}")], [], 0)
     return Card(head, body, limit.card_lines, is_log=call.tool == "run_command" and len(body) > 1)
 

@@ -3,15 +3,18 @@
 import asyncio
 import contextlib
 import heapq
+import itertools
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from summonr import SummonrError
-from summonr.workspace.git import git
+from summonr.workspace.git import NO_HELPERS, git
 from summonr_cli.interface.composer import Suggestion
 
 _MOST = 50
+_MOST_WALKED = 10_000  # It may be a whole home.
+_NOT_WALKED = ("node_modules", "site-packages", "__pycache__")
 
 
 class Completer:
@@ -60,5 +63,12 @@ class Completer:
 
     def _list_files(self) -> list[str]:
         with contextlib.suppress(SummonrError):
-            return git("ls-files", "-zco", "--exclude-standard", cwd=self._root).split("\0")
-        return []
+            listing = git(*NO_HELPERS, "ls-files", "-zco", "--exclude-standard", cwd=self._root)
+            return listing.split("\0")
+        return [*itertools.islice(self._walk(), _MOST_WALKED)]
+
+    def _walk(self) -> Iterator[str]:
+        """The files of a folder that git does not know."""
+        for folder, inner, names in os.walk(self._root):
+            inner[:] = [name for name in inner if name[0] != "." and name not in _NOT_WALKED]
+            yield from ((Path(folder) / name).relative_to(self._root).as_posix() for name in names)

@@ -14,9 +14,9 @@ from prompt_toolkit.layout import BufferControl, Dimension, Window
 from prompt_toolkit.layout.processors import AfterInput, ConditionalProcessor
 
 from summonr import Config
+from summonr.describe import counted, plain
 from summonr_cli.interface.history import PromptHistory
-from summonr_cli.interface.text import ACCENT, BOLD, DIM, POINTER, Line, columns, count
-from summonr_cli.output import plain
+from summonr_cli.interface.text import ACCENT, BOLD, DIM, POINTER, Line, columns
 
 Suggestion = tuple[str, str]
 """A word to put in place of the one being typed, and what it is."""
@@ -115,7 +115,7 @@ class Composer:
         text = plain(re.sub(r"\r\n?", "\n", event.data)).encode(errors="replace").decode()
         rows = len(text.splitlines())
         if rows > self._limit.paste_lines or len(text) > self._limit.paste_chars:
-            size = count(rows, "line") if rows > 1 else count(len(text), "character")
+            size = counted(rows, "line") if rows > 1 else counted(len(text), "character")
             label = f"[paste {len(self._pastes) + 1}: {size}]"
             self._pastes[label], text = text, label
         self.buffer.insert_text(text)

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.mouse_events import MouseEvent, MouseEventType
 
+from summonr.describe import plain
 from summonr_cli.interface.text import (
     ACCENT,
     BAD,
@@ -22,7 +23,6 @@ from summonr_cli.interface.text import (
     width_of,
     wrap,
 )
-from summonr_cli.output import plain
 
 T = TypeVar("T")
 Click = Callable[[], object] | None

@@ -7,7 +7,7 @@ import msgspec
 from prompt_toolkit.history import History
 
 from summonr import Config, SummonrError
-from summonr.config.files import replace_file
+from summonr.config import replace_file
 
 
 class _Entry(msgspec.Struct):

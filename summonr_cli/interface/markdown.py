@@ -5,8 +5,9 @@ import itertools
 import re
 from typing import TYPE_CHECKING
 
+from summonr.describe import plain
+from summonr_cli.interface.table import table
 from summonr_cli.interface.text import ACCENT, BOLD, CODE, DIM, Line, fitting, wrap
-from summonr_cli.output import plain
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -77,11 +78,9 @@ class MarkdownStream:
 
     def _end_table(self, width: int) -> list[Line]:
         source, self._table = self._table, []
-        if not source:
-            return []
-        from summonr_cli.interface.table import table
-
-        return table(source, width) or [row for line in source for row in _prose(line, width)]
+        return table(source, width, _inline) or [
+            row for line in source for row in _prose(line, width)
+        ]
 
 
 def _cut(line: str, width: int) -> list[str]:
@@ -112,7 +111,7 @@ def _inline(text: str, base: str) -> Line:
         return [(base, text)]
     line: Line = []
     styles, link = [base], ""
-    for token in parser().parseInline(text)[0].children or ():
+    for token in _parser().parseInline(text)[0].children or ():
         if token.markup == "__":  # Far more often `__init__.py` than bold text.
             line.append((" ".join(styles), token.markup))
         elif token.nesting > 0:
@@ -128,8 +127,8 @@ def _inline(text: str, base: str) -> Line:
 
 
 @functools.cache
-def parser() -> "MarkdownIt":
+def _parser() -> "MarkdownIt":
     """With HTML off, `List<String>` is text."""
     from markdown_it import MarkdownIt
 
-    return MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
+    return MarkdownIt("commonmark", {"html": False}).enable("strikethrough")

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from summonr import Approval, Question
+from summonr.describe import spelt_out, visible
 from summonr_cli.interface.dialogs import Buttons, Field, Picker
 from summonr_cli.interface.screen import Screen
 from summonr_cli.interface.text import BOLD, DIM, WARN, columns
@@ -14,10 +15,8 @@ _SKIP = "(leave empty)"
 
 
 async def approve(screen: Screen, approval: Approval) -> bool:
-    command = approval.arguments.get("command") if approval.tool == "run_command" else None
-    text = command or f"{approval.tool} {json.dumps(approval.arguments, ensure_ascii=False)}"
     screen.say(approval.reason, WARN)
-    _spell_out(screen, text)
+    _show_whole(screen, spelt_out(approval))
     screen.gap()
     return await screen.ask(Buttons("Run this?", {"y": "allow", "n": "deny"})) == "allow"
 
@@ -25,16 +24,14 @@ async def approve(screen: Screen, approval: Approval) -> bool:
 async def answer(screen: Screen, question: Question, rows: int) -> Any:
     if question.kind == "password":
         screen.gap()
-        _spell_out(screen, question.message)
+        _show_whole(screen, visible(question.message))
         return await screen.ask(Field(f"{question.source} asks for your password", secret=True))
     screen.say(f"{question.source} asks: {question.message}", WARN)
     return await _form(screen, question.source, question.schema or {}, rows)
 
 
-def _spell_out(screen: Screen, text: str) -> None:
-    """Print what the user is to agree to: all of it, with anything invisible made visible."""
-    visible = "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
-    screen.print([[(BOLD, f"  {line}")] for line in visible.split("\n")])
+def _show_whole(screen: Screen, text: str) -> None:
+    screen.print([[(BOLD, f"  {line}")] for line in text.split("\n")])
 
 
 async def _form(screen: Screen, source: str, schema: Schema, rows: int) -> object:

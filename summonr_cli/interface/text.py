@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from prompt_toolkit.utils import get_cwidth
 
-from summonr_cli.output import plain
+from summonr.describe import plain
 
 Line = list[tuple[str, str]]
 """Pairs of a style and a text. A style is a prompt_toolkit one, such as those below."""
@@ -98,7 +98,3 @@ def amount(tokens: float) -> str:
     if tokens >= 999_500:
         return f"{tokens / 1e6:.3g}M"
     return f"{tokens / 1000:.3g}k" if tokens >= 1000 else f"{tokens:.0f}"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

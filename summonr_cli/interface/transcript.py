@@ -6,6 +6,7 @@ from typing import Any
 
 from summonr import Result, Session, events
 from summonr.config import Limits
+from summonr.describe import counted
 from summonr_cli.interface import cards
 from summonr_cli.interface.markdown import MarkdownStream
 from summonr_cli.interface.screen import Screen
@@ -17,7 +18,6 @@ from summonr_cli.interface.text import (
     POINTER,
     WARN,
     Line,
-    count,
     lines,
     wrap,
 )
@@ -63,7 +63,7 @@ class Transcript:
                 exchanges.append([message.text, ""])
             elif message.role == "assistant" and exchanges:
                 exchanges[-1][1] = message.text
-        self._note(f"Session {session.short_id} has {count(len(session.turns), 'turn')}.")
+        self._note(f"Session {session.short_id} has {counted(len(session.turns), 'turn')}.")
         for prompt, reply in exchanges[-_RECALLED:]:
             self.prompt("\n".join(prompt[:_TAIL_CHARS].split("\n")[: self._limit.card_lines]))
             self.show(events.TextDelta(reply))
@@ -162,7 +162,7 @@ class Transcript:
             self._screen.gap()
         if result.changed:
             where = f" on {result.branch}" if result.branch else ""
-            changed = f"{count(len(result.changed), 'file')} changed{where}"
+            changed = f"{counted(len(result.changed), 'file')} changed{where}"
             hint = f"{changed} · /diff shows it · /undo takes it back"
             self._screen.print(wrap([(DIM, hint)], self._screen.width))
 

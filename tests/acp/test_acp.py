@@ -3,7 +3,9 @@ import signal
 import subprocess
 import sys
 
+from summonr import Usage
 from summonr.testing import call, fail, reply
+from tests.extend.mcp.test_remote import remote  # noqa: F401
 from tests.support import SUMMONR, alive, eventually, write_files
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
@@ -151,7 +153,7 @@ def test_a_missing_extra_names_the_install_command():
     code = "import sys; sys.modules['acp'] = None; from summonr_cli.main import main; main()"
     done = subprocess.run([sys.executable, "-c", code, "acp"], capture_output=True, text=True)
     assert done.returncode == 1
-    assert "pip install 'summonr[acp]'" in done.stderr
+    assert 'pip install ".[acp]"' in done.stderr
 
 
 def test_without_an_editor_it_says_so():
@@ -160,3 +162,39 @@ def test_without_an_editor_it_says_so():
     )
     assert done.returncode == 1
     assert "editor's agent settings" in done.stderr
+
+
+def test_a_permission_request_hides_nothing_of_the_call(editor, script, workspace, home):
+    (home / "policy.toml").write_text('ask = ["touch", "write"]\n')
+    hiding = call("run_command", command="touch \x1b]; touch hidden \x07")
+    script += [[hiding, call("write", path="a", content="the content")], "Done."]
+    editor.choices += [{"outcome": "cancelled"}] * 2
+    editor.prompt(editor.new(workspace), "Go")
+    command, write = (each["toolCall"]["content"][0]["content"]["text"] for each in editor.asked)
+    assert "touch \\x1b]; touch hidden \\x07" in command and "content: the content" in write
+
+
+def test_usage_an_http_server_and_loading_an_open_session(
+    start,
+    model,
+    script,
+    workspace,
+    home,
+    remote,  # noqa: F811
+):
+    (home / "config.toml").write_text(
+        f'[endpoint.local]\nbase_url = "{model.url}"\nmodel = "scripted"\n'
+        "context_window = 50000\nprice = { input = 2, output = 10 }\n"
+    )
+    editor, remote.token = start("--endpoint", "local"), "fixed-token"
+    header = {"name": "Authorization", "value": "Bearer fixed-token"}
+    servers = [{"type": "http", "name": "r", "url": remote.url, "headers": [header]}]
+    script += [call("r__echo"), reply("Done.", usage=Usage(input=9000, output=100)), "Again."]
+    editor.prompt(session := editor.new(workspace, servers), "Go")
+    assert remote.calls == ["echo"]
+    (usage,) = editor.of("usage_update")
+    assert usage["size"] == 50000 and 9000 <= usage["used"] < 9500
+    assert usage["cost"]["currency"] == "USD" and usage["cost"]["amount"] > 0.019
+    place = {"cwd": str(workspace), "mcpServers": servers}
+    assert editor.ask("session/load", sessionId=session, **place) == {}
+    assert editor.prompt(session, "More") == {"stopReason": "end_turn"}

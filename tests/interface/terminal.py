@@ -32,13 +32,13 @@ class Screen(pyte.Screen):
 
 
 class Terminal:
-    def __init__(self, *args, size=(24, 80), **env):
+    def __init__(self, *args, size=(24, 80), program=SUMMONR, **env):
         self.screen = Screen(size[1], size[0])
         self.raw = ""
         self._stream = pyte.Stream(self.screen)
         with warnings.catch_warnings(action="ignore"):  # Of a fork while a server's thread runs.
             self.child = pexpect.spawn(
-                SUMMONR,
+                program,
                 [*args],
                 dimensions=size,
                 env={**os.environ, "TERM": "xterm-256color", "LANG": "C.UTF-8", **env},

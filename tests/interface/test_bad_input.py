@@ -108,3 +108,27 @@ def test_what_is_held_back_and_redrawn_stays_small(opening, piece):
         assert len(stream.unfinished(79, 10**6)) <= 200
     shown = "".join(text for row in rows + stream.take(79, end=True) for _, text in row)
     assert "".join(shown.split()) == "".join((opening + piece * 4000).split())
+
+
+@pytest.mark.parametrize(
+    ("source", "width", "shown"),
+    [
+        (
+            "| a | b |\n|---|--:|\n| `x\\|y` | 100 |\n| 한글 |",
+            40,
+            "a       b\n────  ───\nx|y   100\n한글",
+        ),
+        (
+            "|n|text|\n|-|-|\n|1|one two three|",
+            13,
+            "n   text\n──  ─────────\n1   one two\n    three",
+        ),
+        ("|a|\n|-|\n|1|extra|", 40, "|a|\n|-|\n|1|extra|"),
+        ("|a|b|\n|-|-|", 5, "|a|b|\n|-|-|"),
+        ("| alone", 40, "| alone"),
+    ],
+)
+def test_a_table_loses_no_cell(source, width, shown):
+    (stream := MarkdownStream()).feed(source)
+    rows = stream.take(width, end=True)
+    assert "\n".join("".join(text for _, text in row).rstrip() for row in rows) == shown

@@ -10,7 +10,7 @@ import pytest
 from summonr import Lane, Plan, Team
 from summonr.testing import call
 from summonr_cli.interface.commands import COMMANDS
-from tests.interface.terminal import ENTER, ESC, READY
+from tests.interface.terminal import CLEAR, ENTER, ESC, READY
 from tests.support import eventually, git, write_files
 
 
@@ -42,6 +42,7 @@ def test_name_export_fork_new_and_resume(start, model, workspace):
     t.do("/export out.md", "Wrote")
     assert "Apples." in (workspace / "out.md").read_text()
     t.refused("/export out.md", "exists")
+    t.refused("/export no/out.md", "directory.")
     t.do("/fork", "a copy of orchard")
     t.do("In the copy", "Pears.")
     t.do("/new", "new session")
@@ -98,6 +99,34 @@ def test_team(start, model, repo):
     assert lane.ended() == 0
     t.do("/team merge", "done")
     assert (repo / "hi.txt").read_text() == "hi\n"
+
+
+def test_team_abort_does_not_wait_for_the_run_to_land(start, model, settings, repo):
+    settings(model.table, "lanes_refresh_secs = 0.05")
+    write_files(repo, {"PLAN.md": "Add a greeting.\n"})
+    git(repo, "add", ".")
+    git(repo, "commit", "-qm", "Plan")
+    split = '{"lanes": [{"slug": "main", "instructions": "All", "files": ["**"]}]}'
+
+    def wait(mark):
+        return call("run_command", command=f"touch {mark} {repo.parent / mark}; sleep 600")
+
+    model.add(split, wait("first"), call("write", path="hi.txt", content="hi"), "Added.")
+    t = start(size=(50, 160))
+    t.enter("/team PLAN.md --review", "main  running")
+    t.until((repo.parent / "first").exists)
+    t.enter("Not now", "queued: Not now")
+    t.press(ESC, "Interrupted.")
+    t.until(lambda: t.draft == "Not now" and "esc interrupts" not in t.visible)
+    t.press(CLEAR, READY)
+    t.do("/team resume", "team merge")
+    model.add(wait("second"))
+    t.refused("/team fix main", "Name the lane and the change")
+    t.enter("/team fix main Say hello instead")
+    t.until((repo.parent / "second").exists)
+    assert "Say hello instead" in model.requests[-1].last
+    t.enter("/team abort", "The team has stopped.", ": aborted.")
+    assert Team().status().status == "aborted" and not (repo / "hi.txt").exists()
 
 
 def test_skills_and_settings(start, model, workspace, home):

@@ -1,12 +1,14 @@
 """`/model`, `/effort`, `/login` and `/workflow`."""
 
 import json
+import re
 import tomllib
 
 import pytest
 
 from summonr.testing import ScriptedModel
 from tests.endpoint.auth.conftest import provider  # noqa: F401
+from tests.endpoint.auth.provider import query
 from tests.interface.terminal import DOWN, ENTER, ESC, READY, RIGHT, TAB
 
 
@@ -131,3 +133,35 @@ def test_login_by_key_and_by_sign_in(start, settings, provider, home):  # noqa: 
     t.enter("/login plan", "Keep what it has (key: file)")
     t.click("Sign in with Pro", "AB-12", "/activate", "Signed in to plan.")
     assert "access-1" in (home / "credentials.toml").read_text()
+
+
+def test_login_by_browser_and_by_pasting_the_code(start, settings, provider, home):  # noqa: F811
+    def endpoint(name, redirect):
+        return (
+            f'[endpoint.{name}]\nbase_url = "{provider.url}/v1"\nmodel = "m"\n'
+            f'[endpoint.{name}.auth]\ngrant = "authorization_code"\nclient_id = "app"\n'
+            f'token_url = "{provider.url}/token"\nauthorize_url = "{provider.url}/authorize"\n'
+            f'redirect_uri = "{redirect}"\n'
+        )
+
+    def page():
+        return re.findall(r"http://\S+/authorize\?[^\s\x1b]+", t.raw)[-1]
+
+    elsewhere = provider.url.replace("http", "https")
+    settings(endpoint("port", "http://127.0.0.1:0/back") + endpoint("pasted", elsewhere))
+    t = start(size=(50, 160))
+    t.enter("/login port", "Waiting for the sign-in", "state=")
+    t.press(ESC, "Interrupted.")
+    t.until(lambda: "Waiting" not in t.visible)
+    t.enter("/login port", "Waiting for the sign-in")
+    t.until(lambda: t.text.count("/authorize?") == 2)
+    provider.approve(page(), None)
+    t.see("Signed in to port.", "Now on port")
+
+    t.enter("/login pasted", "Paste the code")
+    t.press(ESC, "no code was given")
+    t.until(lambda: t.draft == "/login pasted")
+    t.press(ENTER, "Paste the code")
+    provider.approve(page(), None)
+    t.enter(f"the-code#{query(page())['state']}", "Signed in to pasted.", "Now on pasted")
+    assert "access-2" in (home / "credentials.toml").read_text() and "the-code" not in t.raw

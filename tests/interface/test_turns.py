@@ -9,7 +9,7 @@ import psutil
 from summonr import Usage
 from summonr.testing import call, fail, reply
 from tests.interface.terminal import CLEAR, ENTER, ESC, POINTER, READY, TAB, UP
-from tests.support import alive, eventually, summonr, write_files
+from tests.support import SUMMONR, alive, eventually, summonr, write_files
 
 PNG = b"\x89PNG\r\n\x1a\n" + b"\0" * 20
 ANSWER = """\
@@ -140,3 +140,32 @@ def test_an_idle_interface_never_wakes_and_a_signal_ends_its_work(start, model, 
     t.child.kill(signal.SIGTERM)
     assert t.ended() == 128 + signal.SIGTERM
     eventually(lambda: not alive(int((workspace / "pid").read_text())))
+
+
+def test_a_refused_aside_does_not_make_the_next_one_go_twice(start, model, settings, workspace):
+    hook = "if grep -q forbidden; then echo Refused >&2; exit 2; fi"
+    settings(f"{model.table}[hooks]\nuser_prompt = '{hook}'")
+    model.add(call("run_command", command="until [ -e go ]; do sleep 0.02; done"), "Steered.")
+    t = start()
+    t.enter("Start", "Running")
+    t.enter("forbidden", "queued: forbidden")
+    t.press("\x1b[200~" + "pasted\n" * 50 + "\x1b[201~", "[paste 1")
+    t.press(ENTER, "queued: [paste 1")
+    (workspace / "go").touch()
+    t.see("Refused", f"{POINTER} [paste 1: 50 lines]", "Steered.", READY)
+    t.do("/context", "tokens")
+    assert len(model.requests) == 2 and model.requests[1].last.count("pasted") == 50
+    assert "pasted" not in t.text
+
+
+def test_completion_without_git_and_suspending(start, model, workspace):
+    write_files(workspace, {"src/deep/notes.txt": "", "node_modules/notes.js": ""})
+    t = start("--norc", program="bash", ready="", PS1="shell> ")
+    t.enter(SUMMONR, READY)
+    t.press("@note", "@src/deep/notes.txt")
+    assert "notes.js" not in t.visible
+    t.press("\x1a", "Stopped")
+    t.enter("echo back-$((6*7))", "back-42")
+    t.enter("fg", f"{POINTER} @note")
+    t.press(TAB)
+    t.until(lambda: t.draft == "@src/deep/notes.txt")

@@ -22,12 +22,10 @@ class Slash(NamedTuple):
     """`module.function`: an `async def` of the interface and the text after the name."""
     usage: str
     help: str
-    anytime: bool = False
-    """It changes nothing that a run depends on, so it need not wait for one."""
 
 
 COMMANDS = {
-    "help": Slash("about.help_", "", "List the commands and keys", True),
+    "help": Slash("about.help_", "", "List the commands and keys"),
     "model": Slash("models.model", "[ENDPOINT] [MODEL]", "Pick the endpoint and model"),
     "effort": Slash("models.effort", "[LEVEL]", "Set the reasoning effort"),
     "login": Slash("login.login", "[NAME]", "Store a key, sign in or add your own server"),
@@ -36,28 +34,29 @@ COMMANDS = {
     "steps": Slash("work.steps", "PLAN.md", "Work through a plan's numbered steps"),
     "team": Slash("team.team", "[PLAN.md|VERB]", "Build a plan with parallel agents"),
     "plan": Slash("work.plan", "[PROMPT]", "Turn read-only mode on or off"),
-    "diff": Slash("work.diff", "[N|last|git]", "Show what this session changed", True),
+    "diff": Slash("work.diff", "[N|last|git]", "Show what this session changed"),
     "undo": Slash("work.undo", "", "Take back the last turn"),
     "redo": Slash("work.redo", "", "Bring back the turn that /undo took"),
-    "context": Slash("about.context", "", "Show what fills the context window", True),
+    "context": Slash("about.context", "", "Show what fills the context window"),
     "compact": Slash("work.compact", "", "Replace the conversation with a summary"),
     "new": Slash("sessions.new", "", "Start a new session"),
     "resume": Slash("sessions.resume", "[SESSION]", "Go on with an earlier session"),
     "fork": Slash("sessions.fork", "", "Go on in a copy of this session"),
     "name": Slash("sessions.name", "TEXT", "Name this session"),
     "export": Slash("sessions.export", "[FILE]", "Write the transcript as Markdown"),
-    "skills": Slash("about.skills", "", "List the skills and your own commands", True),
-    "mcp": Slash("about.mcp", "", "Show the MCP servers", True),
+    "skills": Slash("about.skills", "", "List the skills and your own commands"),
+    "mcp": Slash("about.mcp", "", "Show the MCP servers"),
     "settings": Slash("settings.settings", "", "Change the theme, the bell and the modules"),
-    "exit": Slash("about.exit_", "", "Leave", True),
+    "exit": Slash("about.exit_", "", "Leave"),
 }
 _ALIASES = {"quit": "exit", "clear": "new"}
+_IMMEDIATE = r"/(help|diff|context|skills|mcp|exit|quit)(\s.*)?|/team(\s+(status|abort))?"
 _TYPED = r"/([\w:.-]+)(?:\s+|$)"
 
 
-def find(text: str) -> Slash | None:
-    typed = re.match(_TYPED, text)
-    return COMMANDS.get(_ALIASES.get(typed[1], typed[1])) if typed else None
+def is_immediate(text: str) -> bool:
+    """Whether `text` is a command that does not wait for the work at hand to end."""
+    return bool(re.fullmatch(_IMMEDIATE, text))
 
 
 def names(seat: Seat) -> list[Suggestion]:
@@ -75,7 +74,7 @@ async def perform(ui: Interface, text: str) -> bool:
     """Run `text` if it is one of these commands. A mistyped one is not sent to the model."""
     if not (typed := re.match(_TYPED, text)):
         return False
-    if command := find(text):
+    if command := COMMANDS.get(_ALIASES.get(typed[1], typed[1])):
         module, function = command.handler.split(".")
         handler = getattr(importlib.import_module(f"{__name__}.{module}"), function)
         await handler(ui, text[typed.end() :].strip())

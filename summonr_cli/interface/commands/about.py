@@ -5,10 +5,11 @@ from collections import Counter
 import msgspec
 
 from summonr import Session
+from summonr.describe import counted
 from summonr.messages import size
 from summonr_cli.interface.app import Interface
 from summonr_cli.interface.commands import COMMANDS
-from summonr_cli.interface.text import ACCENT, BOLD, CODE, DIM, amount, columns, count
+from summonr_cli.interface.text import ACCENT, BOLD, CODE, DIM, amount, columns
 
 _BAR = 24
 _KEYS = {
@@ -80,7 +81,7 @@ async def mcp(ui: Interface, _: str) -> None:
         (
             each.name,
             "failed" if each.failed else each.state,
-            count(each.tools, "tool"),
+            counted(each.tools, "tool"),
             f"{each.schema_bytes:,} bytes a request",
             f"{each.memory_bytes / 2**20:.0f} MiB" if each.memory_bytes else "",
         )

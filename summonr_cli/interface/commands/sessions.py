@@ -51,7 +51,9 @@ async def name(ui: Interface, text: str) -> None:
 async def export(ui: Interface, text: str) -> None:
     session = ui.seat.agent.session
     path, markdown = path_of(ui, text or f"summonr-{session.short_id}.md"), session.to_markdown()
-    if path.exists():
-        raise ConfigError(f"{path} exists already. Name another file: /export FILE.")
-    path.write_text(markdown, "utf-8")
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(markdown)
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}. Name another file: /export FILE.") from None
     ui.screen.say(f"Wrote {path}", DIM)

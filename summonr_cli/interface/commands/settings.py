@@ -1,6 +1,6 @@
 """`/settings`."""
 
-from summonr.config.edit import edit_config
+from summonr.config import edit_config
 from summonr.extend import module_states, set_module
 from summonr_cli.interface.app import Interface
 from summonr_cli.interface.dialogs import Picker

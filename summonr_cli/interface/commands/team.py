@@ -2,23 +2,26 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable
 
-from summonr import ConfigError, SummonrError, Team, TeamResult
+from summonr import ConfigError, SummonrError, Team
+from summonr.describe import counted
 from summonr.endpoint import is_endpoint
 from summonr_cli.interface.app import Interface
 from summonr_cli.interface.commands.work import plan_of
-from summonr_cli.interface.text import ACCENT, BOLD, DIM, columns, count
+from summonr_cli.interface.text import ACCENT, BOLD, DIM, columns
 
 
 async def team(ui: Interface, text: str) -> None:
+    if text in ("", "status", "abort"):  # These may come during a run, which keeps the spinner.
+        crew = Team(workspace=ui.seat.workspace, config=ui.seat.config)
+        ui.screen.say(str(await asyncio.to_thread(crew.abort if text == "abort" else crew.status)))
+    else:
+        await _build(ui, text)
+
+
+async def _build(ui: Interface, text: str) -> None:
     crew = _team(ui)
-    work: Awaitable[TeamResult]
     match text.split(maxsplit=2):
-        case [] | ["status"]:
-            work = asyncio.to_thread(crew.status)
-        case ["abort"]:
-            work = asyncio.to_thread(crew.abort)
         case ["merge"]:
             work = crew.amerge()
         case ["resume"]:
@@ -36,7 +39,8 @@ async def team(ui: Interface, text: str) -> None:
             result = await work
         finally:
             watching.cancel()
-    ui.screen.say(str(result))
+    # `abort` gives the report, with the branches that it kept.
+    ui.screen.say("The team has stopped." if result.status == "aborted" else str(result))
 
 
 def _team(ui: Interface) -> Team:
@@ -63,5 +67,5 @@ async def _watch(ui: Interface, crew: Team) -> None:
         await asyncio.sleep(ui.limit.lanes_refresh_secs)
         with contextlib.suppress(SummonrError):  # The run may not be on record yet.
             lanes = (await asyncio.to_thread(crew.status)).lanes
-            rows = [(x.slug, x.state, count(len(x.changed), "file"), x.activity) for x in lanes]
+            rows = [(x.slug, x.state, counted(len(x.changed), "file"), x.activity) for x in lanes]
             ui.transcript.board = columns(rows, BOLD, ACCENT, DIM, DIM)
