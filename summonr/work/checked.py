@@ -117,6 +117,10 @@ class CheckedTask(Task):
             if not earlier:
                 await driver.scout()
             await self._work(driver, state, baseline)
+            if tree and (paths := await verifier.stranded()):
+                from summonr.work.isolate import rescue
+
+                await to_the_end(in_thread(rescue, run, tree, paths))
         run.session.append(Noted(kind, None))
 
     async def _survey(self, run: Run, state: Unfinished) -> tuple[Verifier, list[Check]]:

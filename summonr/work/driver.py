@@ -1,4 +1,4 @@
-"""Turn, check, repair: the loop that goals, steps, reviews and a team's repair all go through."""
+"""Turn, check, repair: the loop that goals, steps and reviews all go through."""
 
 from collections.abc import Sequence
 

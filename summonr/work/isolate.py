@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import os
+import shutil
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping
 
 from summonr.config import trust
 from summonr.conversation import Conversation, open_site
@@ -86,6 +87,20 @@ async def prepare(tree: Worktree, site: Site, setup: str | None) -> None:
         await in_thread(tree.save)
     if setup or environment.editable:
         await environment.verify()
+
+
+def rescue(run: Run, tree: Worktree, paths: Collection[str]) -> None:
+    """Copy ignored files out of a tree that is about to go. A rule like `lib/` can hide work."""
+    try:
+        folder = tree.config.folder("rescued", tree.name)
+        for path in paths:
+            if (file := tree.workspace / path).is_file():
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(file, folder / path, follow_symlinks=False)
+    except OSError as error:
+        raise Stop("not_landed", f"Not landed: cannot save its ignored files: {error}.") from None
+    run.warn(note := f"git ignores {named(paths)}, so no commit has that. A copy is in {folder}.")
+    run.reason = f"{run.reason} {note}".strip()
 
 
 async def _opened(run: Run, branch: str | None, name: str | None) -> Worktree:

@@ -90,11 +90,19 @@ class Verifier:
             return Outcome(checks + breach)
         if not final:
             return Outcome(checks)
-        if stranded := await self._without_ignored(self.found, commands, after):
+        if stranded := await self._without_ignored(commands, after):
             return Outcome(checks + stranded)
         edits, original = await self._on_original_tests(self.found, commands, changed, after)
         self._run.verified = passed(original)
         return Outcome(checks, "" if passed(original) else named(edits), original)
+
+    async def stranded(self, changed: Iterable[str] | None = None) -> set[str]:
+        """The run's new files that would stay behind in its worktree."""
+        if not (self.ignored and self.found):
+            return set()
+        paths = await self._changed() if changed is None else changed
+        new = [path for path in paths if path not in self.found.files and not _MADE.search(path)]
+        return await in_thread(self.ignored, new)
 
     async def _check(
         self, commands: Sequence[str], stage: str, env: dict[str, str] | None = None
@@ -146,12 +154,9 @@ class Verifier:
         rewritten = [p for p in again if p in files and files[p] and suite.is_test_code(p)]
         return files, checks + self._fail(ORIGINAL, "Changed by the check", rewritten, ORIGINAL)
 
-    async def _without_ignored(
-        self, found: Found, commands: Sequence[str], changed: set[str]
-    ) -> list[Check]:
+    async def _without_ignored(self, commands: Sequence[str], changed: set[str]) -> list[Check]:
         """A failed check, if the pass needs new files that would stay behind in the worktree."""
-        new = [path for path in changed if path not in found.files and not _MADE.search(path)]
-        if not (self.ignored and (paths := await in_thread(self.ignored, new))):
+        if not (paths := await self.stranded(changed)):
             return []
         async with self._swapped(dict.fromkeys(paths)):
             if passed(await self._check(commands, _COMMITTED)):

@@ -88,6 +88,14 @@ def test_a_pass_that_needs_an_ignored_file_does_not_land_without_it(repo, path):
     assert result.verified and (repo / path).read_text() == "fixed"
 
 
+@pytest.mark.parametrize("check", [CHECK, []])
+def test_ignored_work_is_not_lost_with_the_tree(repo, home, check):
+    commit(repo, {".gitignore": "lib/"})
+    result, _ = goal([FIX, call("write", path="lib/new.js", content="work"), *END], check=check)
+    (copy,) = home.glob("rescued/*/lib/new.js")
+    assert result.ok and copy.read_text() == "work" and str(copy.parents[1]) in result.reason
+
+
 def test_an_ignored_file_that_the_check_makes_is_no_obstacle(repo):
     commit(repo, {".gitignore": "out.txt"})
     result, _ = goal([FIX, *END], check="cp state out.txt && grep fixed out.txt")
