@@ -11,9 +11,10 @@ _PASSWORD_ENDINGS = ("PASSWORD", "PASSWD", "PASSPHRASE", "_PASS", "MYSQL_PWD")
 _TEMPLATES = (".example", ".sample", ".template", ".dist")
 
 # The patterns are compiled on first use, by `re`'s own cache.
+# This one only looks ahead, so that a quote left open does not hide the lines after it.
 _ASSIGNMENT = (
-    r"(?m)^[ \t#]*+(?:export[ \t]++)?([\w.-]++)[ \t]*+[=:][ \t]*+"
-    r"""(?:"((?:[^"\\]|\\.)*+)"|'([^']*+)'|(.*))"""
+    r"(?m)^(?=[^\w\n]*+(?:(?i:export|set)[^\S\n]++)?([\w.-]++)[^\S\n]*+[=:][^\S\n]*+"
+    r"""(?:(?:"((?:[^"\\]|\\.)*+)"|'([^']*+)')([^\s#;,]*+)|(.*)))"""
 )
 # It starts at the `=`, which is far quicker to look for than a name.
 _SHOWN_VALUE = r"""=(?<=[A-Z]=)["']?([^\s"']{8,})"""
@@ -36,9 +37,12 @@ def in_environment() -> Iterator[str]:
 
 def in_dotenv(text: str) -> Iterator[str]:
     """In these files a value that looks random is a secret under any name."""
-    for name, double, single, bare in re.findall(_ASSIGNMENT, text):
+    if "\0" in text:  # Saved as UTF-16, which `cat` shows with a NUL between the characters.
+        for value in in_dotenv(text.replace("\0", "")):
+            yield from (value, "\0".join(value))
+    for name, double, single, after_quote, bare in re.findall(_ASSIGNMENT, text):
         written = double or single or re.split(r"\s#", bare)[0].strip()
-        for value in {written, re.sub(r'\\(["\\$])', r"\1", double) or written}:
+        for value in {written, re.sub(r'\\(["\\$])', r"\1", double) or written, after_quote}:
             yield from in_variable(name, value)
             if _looks_random(value):
                 yield value

@@ -117,6 +117,23 @@ def test_secret_values_of_a_dotenv_file(line, secret, workspace):
     assert redactor(workspace).redact(f"<{secret}>") == f"<{MARK}>"
 
 
+@pytest.mark.parametrize(
+    "data",
+    [
+        "DB_PASSWORD=horse-battery\r\n".encode("utf-16"),
+        "A=1\n\ufeffDB_PASSWORD=horse-battery".encode(),
+        "DB_PASSWORD\xa0= horse-battery".encode(),
+        b'A="never closed\nDB_PASSWORD=horse-battery\nB="b"',
+        b"DB_PASSWORD='it''s-horse-battery'",
+        b"set DB_PASSWORD=horse-battery",
+    ],
+)
+def test_an_untidy_dotenv_file_leaks(data, workspace):
+    (workspace / ".env").write_bytes(data)
+    shown = redactor(workspace).redact(data.decode(errors="replace"))
+    assert MARK in shown and "horse" not in shown.replace("\0", "")
+
+
 def test_ordinary_values_are_left_alone(workspace):
     text = """
         API_TOKEN=short
