@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from summonr.errors import ConfigError
 
 SHELL_TOOL = "run_command"
+_TYPESET = "\u2010\u2011\u2013\u2014\u2212\u2018\u201c"
 
 
 @functools.lru_cache(maxsize=1024)
@@ -20,6 +21,14 @@ def split(entry: str) -> tuple[str, ...]:
             f"The policy entry {entry!r} can match nothing. Write one tool's name or one "
             "command's first words, such as 'git push', with a * only at the end."
         )
+    # Pasted from a web page, a rule would look right and never apply.
+    for word in words:
+        for char in word:
+            if not char.isprintable() or (char == word[0] and char in _TYPESET):
+                raise ConfigError(
+                    f"The policy entry {entry!r} has the character U+{ord(char):04X}, so it would "
+                    "match nothing. Type it again with plain spaces, hyphens and quotes."
+                )
     return words[:-1] if len(words) > 1 and words[-1] == "*" else words
 
 
