@@ -87,6 +87,8 @@ def text_at(file: BinaryIO, splice: Splice) -> str:
 def missed(site: Site, path: Path, file: BinaryIO, old: str, what: str) -> ToolError:
     near = locating.closest(file, old, site.redactor.redact)
     hint = f"The closest text is:\n{near}" if near else "Read the file, and copy the text exactly."
+    if "\r" in near:
+        hint = f"It has bare carriage returns, which must be sent as \\r. {hint}"
     if MARK in old:  # The closest text would look the same as what was sent.
         hint = f"{MARK} stands for a secret, so it matches nothing. Use only the text around it."
     return ToolError(f"{what} was not found in {shown(site, path)}. {hint}")

@@ -67,6 +67,8 @@ def find(
             after = splices[-1].end if splices else 0
             for match, at in _matches(window, pattern, after, every):
                 if splice := _splice(window, match, at, old, new, indented=level == 2):
+                    if set(new) - set(old) - _ASCII:
+                        _require_utf8(file, splice)
                     splices.append(splice)
                 if len(splices) >= most:
                     return splices
@@ -99,18 +101,19 @@ def _splice(
     result = matching.rewrite(match[0], old, new, ending, indented=indented)
     if result is None:
         return None
-    if set(new) - set(old) - _ASCII and not _is_utf8(data[max(start - _REACH, 0) : end + _REACH]):
+    return Splice(window.offset + start, window.offset + end, result, line)
+
+
+def _require_utf8(file: BinaryIO, splice: Splice) -> None:
+    start = file.seek(max(splice.start - _REACH, 0))
+    piece = file.read(splice.end + _REACH - start)
+    text = piece.decode(errors="surrogateescape")
+    inner = text[3:-3] if len(piece) > _REACH else text  # A cut may have split a character.
+    if re.search("[\udc80-\udcff]", inner):
         raise ToolError(
             "The file is not UTF-8, so the new non-ASCII text would be stored wrongly. "
             "Use run_command with the file's own encoding."
         )
-    return Splice(window.offset + start, window.offset + end, result, line)
-
-
-def _is_utf8(piece: bytes) -> bool:
-    text = piece.decode(errors="surrogateescape")
-    inner = text[3:-3] if len(piece) > _REACH else text  # A cut may have split a character.
-    return not re.search("[\udc80-\udcff]", inner)
 
 
 def ending_near(data: bytes, position: int) -> bytes:

@@ -97,12 +97,12 @@ class _Update:
             self._move_to(self._anchor(anchor))
         if not old:
             return self._insert(new, at_end=hunk.at_end or not hunk.anchors)
-        found = self._find(
-            old, new, most=self._site.config.limit.edit_matches if hunk.at_end else 2
-        )
+        must_be_unique = alone and not (hunk.anchors or hunk.at_end)
+        most = 2 if must_be_unique else 1  # A search for a second reads all the rest of the file.
+        found = self._find(old, new, self._site.config.limit.edit_matches if hunk.at_end else most)
         if not found:
             raise editing.missed(self._site, self._path, self._file, old, "A hunk")
-        if len(found) > 1 and alone and not (hunk.anchors or hunk.at_end):
+        if len(found) > 1 and must_be_unique:
             step = "Add context lines, or an '@@ line' that comes before it."
             raise editing.ambiguous(self._site, self._path, found, "The hunk", step)
         splice = found[-1 if hunk.at_end else 0]

@@ -59,6 +59,7 @@ def test_only_the_bytes_asked_for_change(use, workspace, name):
         ),
         (b"if a:\n  b\nc\n", "if a:\n b\n c", "z", "closest text"),
         (b"a\n", "zebra", "z", "Read the file"),
+        (b"one\rtwo\r", "one\ntwo", "z", "carriage returns"),
         (b"a\n", "", "z", "old is empty"),
         (b"a\n", "a", "a", "the same"),
         (b"a \xf1\n", "a", "\xe9", "not UTF-8"),

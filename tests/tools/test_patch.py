@@ -30,6 +30,7 @@ def tree(folder):
         (b"a\nb", "@@\n+c", b"a\nb\nc"),
         (b"a\nb\n", "@@ a\n+c", b"a\nc\nb\n"),
         (b"", "@@\n+c", b"c\n"),
+        ("é123456\nb\n".encode(), "-é123456\n+a\n@@\n-b\n+ü", "a\nü\n".encode()),
         (b"a\n\nb\n", "@@ -1,3 +1,3 @@\n a\n\n-b\n+c", b"a\n\nc\n"),
         (b"\xef\xbb\xbfa\n\tb \n", " a\n     b\n+    c", b"\xef\xbb\xbfa\n\tb \n\tc\n"),
     ],
