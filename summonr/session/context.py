@@ -98,7 +98,7 @@ class Context:
 
     def carried(self, old: list[Message]) -> list[Message]:
         """The messages of `old` that outlive a summary. A repeated one is carried once."""
-        task = {id(m) for i, m in enumerate(self.task) if m not in self.task[i + 1 :]}
+        task = set({(m.text, *m.images): id(m) for m in self.task}.values())
         return [message for message in old if id(message) in task]
 
     def unanswered(self) -> list[ToolCall]:

@@ -24,6 +24,7 @@ SHORT_ID = 12
 _HEADER_BYTES = 1 << 16
 _BUFFER_BYTES = 1 << 14  # Most often holds the header, the prefix and the first prompt.
 _BOM = b"\xef\xbb\xbf"
+_UNREADABLE = (ValueError, msgspec.DecodeError, RecursionError)
 _encoder = msgspec.json.Encoder()
 
 
@@ -42,7 +43,7 @@ def _decoder() -> msgspec.json.Decoder[Record]:
 def decode(line: bytes) -> Record | None:
     try:
         return _decoder().decode(line)
-    except (ValueError, msgspec.DecodeError):
+    except _UNREADABLE:
         return None
 
 
@@ -66,7 +67,7 @@ def read_header(file: IO[bytes]) -> Header:
                 f"{VERSION}. Upgrade summonr to open it."
             )
         return msgspec.json.decode(line, type=Header)
-    except (ValueError, msgspec.DecodeError):
+    except _UNREADABLE:
         raise SessionError(
             f"{file.name} is not a summonr journal: its first line is no session header. "
             "Restore it from a backup, or start a new session."
