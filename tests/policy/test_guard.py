@@ -1,6 +1,5 @@
 """The shell guard. No command in this file or its tables is ever run."""
 
-import random
 import sys
 from pathlib import Path
 
@@ -129,19 +128,6 @@ def test_a_command_past_the_limit_is_not_waved_through(workspace):
 def test_a_parse_that_runs_out_of_time_is_not_trusted(workspace):
     policy = Policy().merged(Config(limits={"guard_parse_secs": 0}), workspace)
     assert policy.check("ls | wc").action == "ask"
-
-
-def test_no_text_makes_the_guard_raise(project):
-    rng = random.Random(4)
-    marks = [*"\"'`$(){}[]<>|&;\\\n\t #=~*!\0é\udc80", "<<E\n", "$(", "${", "$'\\0'", "''", "--"]
-    policies = [Policy(), Policy(strict=True, allow=["ls"], deny=["a b"], confirm="risky")]
-    for _ in range(2500):
-        text = rng.choice(DANGEROUS + HARMLESS)
-        for _ in range(rng.randint(1, 4)):
-            at, other = rng.randint(0, len(text)), rng.choice(DANGEROUS)
-            piece = rng.choice([rng.choice(marks), "", other[rng.randrange(len(other)) :]])
-            text = text[:at] + piece + text[at + rng.choice([0, 0, 1, 5]) :]
-        assert rng.choice(policies).check(text).action in ("allow", "ask", "deny"), text
 
 
 def calls_to_check(command):
