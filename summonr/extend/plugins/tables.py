@@ -69,6 +69,8 @@ def _group(layout: Layout, group: _Group, env: Mapping[str, str]) -> list[Json]:
         if handler.type != "command":
             layout.skipped.append(f"hooks of type {handler.type}")
             continue
+        if not handler.command.strip():
+            raise ConfigError(f'{layout.root}: a hook has no "command". Give it one, or remove it.')
         options = {
             "matcher": group.matcher,
             "timeout": handler.timeout,

@@ -77,6 +77,7 @@ def test_installing_again_replaces_the_copy_and_keeps_the_data(folder):
             ({MANIFEST: {"name": name}}, "cannot name a plugin")
             for name in ["../out", "a/b", "..", ".draft", "/abs", "a\\b", "a\n", "x" * 65]
         ],
+        ({"hooks/hooks.json": {"Stop": [{"hooks": [{"timeout": 5}]}]}}, 'no "command"'),
         *[
             ({MANIFEST: {key: path}}, "leads outside")
             for key in ["skills", "commands", "agents", "hooks", "mcpServers", "lspServers"]
