@@ -110,7 +110,7 @@ def test_approvals_are_asked_in_the_cell(kernel, script, workspace, run):
     script += [call("run_command", command="touch c"), "Nobody there."]
     kernel.run("agent = Agent(policy=Policy(ask=['touch']))")
     cell = kernel.run(f"{run}('Go')", answers=["y", ""])
-    assert "command: touch a" in cell.prompts[0]["prompt"] and "denied" in cell.html
+    assert "\ntouch a\n" in cell.prompts[0]["prompt"] and "denied" in cell.html
     assert "denied" in kernel.run(f"{run}('Go')").html
     assert [path.name for path in workspace.iterdir()] == ["a"]
 
@@ -174,3 +174,23 @@ where = dict(workspace=".", target="main", base="0")
 TeamResult(id="1", plan="", started=0, status="review", lanes=[lane], **where)"""
     page = kernel.run(code).html
     assert ">api<" in page and "&lt;b&gt;Built" in page and "summonr team merge" in page
+
+
+@pytest.mark.parametrize("run", ["team.run", "await team.arun"])
+def test_a_team_draws_its_lanes_stops_and_resumes(kernel, script, repo, run):
+    started = repo.parent / "started"
+    script += [call("run_command", command=f"touch {started}; sleep 60")]
+    kernel.run(
+        "team = Team(check=[], config=Config(limits={'lanes_refresh_secs': 0.02}))\n"
+        "plan = Plan(lanes=[Lane(slug='api', instructions='Greet', files=['hi.txt'])])"
+    )
+    cell = kernel.run(
+        f"{run}(plan)",
+        stop_when=lambda cell: started.exists() and ">api<" in "".join(cell.frames),
+        fails=True,
+    )
+    assert ">running<" in cell.frames[0] and ">interrupted<" in cell.html
+    assert "resume()" in cell.error["traceback"][0]
+    script += [call("write", path="hi.txt", content="hi"), "<b>Built</b>"]
+    page = kernel.run("team.resume()").html
+    assert "&lt;b&gt;Built" in page and ">done<" in page and (repo / "hi.txt").exists()
