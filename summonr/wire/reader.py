@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from typing import Any, ClassVar
@@ -40,11 +41,13 @@ class Block(msgspec.Struct):
         return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
     def part(self, cut: bool) -> Part:
+        # Half a surrogate pair in what goes back to the server would fail every later request.
+        opaque = self.opaque and json.loads(clean(json.dumps(self.opaque, ensure_ascii=False)))
         if not issubclass(self.kind, ToolCall):
-            return self.kind(self.text, self.opaque)
+            return self.kind(self.text, opaque)
         arguments = self.text.strip() or ("" if cut else "{}")
         name = clean(self.name.strip()) or UNNAMED
-        return ToolCall(f"call_{os.urandom(8).hex()}", name, arguments, self.wire_id, self.opaque)
+        return ToolCall(f"call_{os.urandom(8).hex()}", name, arguments, clean(self.wire_id), opaque)
 
 
 class Reader(ABC):
@@ -58,7 +61,7 @@ class Reader(ABC):
     def __init__(self, emit: Emit) -> None:
         self.emit = emit
         self.blocks: dict[Hashable, Block] = {}
-        self.usage: Usage | None = None
+        self._usage: Usage | None = None
         self.finish = ""
         """The server's reason for stopping."""
         self.explanation = ""
@@ -69,6 +72,16 @@ class Reader(ABC):
     @abstractmethod
     def take(self, event: Any) -> None:
         """Act on one event, decoded by `decoder`."""
+
+    @property
+    def usage(self) -> Usage | None:
+        return self._usage
+
+    @usage.setter
+    def usage(self, usage: Usage) -> None:
+        """Counts that cannot be true are left to be estimated: a negative one would be a refund."""
+        least = min(usage.input, usage.cached, usage.cache_write, usage.output)
+        self._usage = usage if least >= 0 and usage.total <= sys.maxsize else None
 
     def feed(self, chunk: bytes) -> None:
         try:

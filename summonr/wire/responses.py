@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable
 from typing import Any
 
+from msgspec import convert
 from msgspec.json import Decoder
 from msgspec.structs import asdict
 
@@ -79,7 +80,7 @@ class ResponsesReader(Reader):
                 self.think("\n\n", event.key())
             case "function_call_arguments.delta" if event.delta:
                 if call := self.blocks.get((ToolCall, event.key())):
-                    call.pieces.append(event.delta)
+                    call.pieces.append(convert(event.delta, str))
             case "output_item.added" if event.item and event.item.type == "function_call":
                 self._item(event.item, event.key())
             case "output_item.done" if event.item:

@@ -11,6 +11,7 @@ class ThinkTags:
     def __init__(self, think: Callable[[str], None], say: Callable[[str], None]) -> None:
         self._think, self._say = think, say
         self._held = ""
+        self._blanks: list[str] = []
         self._thought: list[str] = []
         self.feed: Callable[[str], None] = self._before
         """Takes the next delta. Past the tags it is `say` itself, so that they cost nothing."""
@@ -24,12 +25,16 @@ class ThinkTags:
         if is_open and not has_more:
             self._say("".join((OPEN, *self._thought, self._held)))
             return True
-        if self._held:
-            (self._think if is_open else self._say)(self._held)
+        if held := "".join((*self._blanks, self._held)):
+            (self._think if is_open else self._say)(held)
         return False
 
     def _before(self, text: str) -> None:
-        text, self._held = self._held + text, ""
+        if text.isspace() and not self._held:  # A stuck model sends thousands of these.
+            self._blanks.append(text)
+            return
+        text, self._held = "".join((*self._blanks, self._held, text)), ""
+        self._blanks.clear()
         start = text.lstrip()
         if start.startswith(OPEN):
             self.feed = self._inside

@@ -18,6 +18,7 @@ from tests.wire.support import PNG, ask, converse, of_type
         ("\n<think></think>\n  x</think>", False, "", "  x</think>"),
         ("<think>so far</th", True, "so far</th", ""),
         ("<think> is a tag <", False, "", "<think> is a tag <"),
+        (" \n ", False, "", " \n "),
         ("Use <think>x</think>", False, "", "Use <think>x</think>"),
         (" <thing>", False, "", " <thing>"),
         ("<thi", False, "", "<thi"),
