@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import os
 import pickle
-import sys
 from concurrent.futures import Executor
 from typing import Any
 
@@ -16,6 +15,7 @@ from summonr.budget import Budget
 from summonr.config import Config
 from summonr.config.files import replace_file
 from summonr.errors import ConfigError, SummonrError, WorkspaceError
+from summonr.fleet import dask
 from summonr.fleet.job import Job
 from summonr.fleet.outcome import Outcome, session_for
 from summonr.fleet.perform import new_id, perform
@@ -97,7 +97,8 @@ class Remote:
 
 def summonr_job(order: _Order) -> _Report | None:
     """Runs on the worker. `None` asks for a new slice: a lost attempt had this one."""
-    if order.ticket and _seen_before(f"slice-{order.ticket}"):
+    dask.make_profiler_safe()
+    if order.ticket and dask.seen_before(f"slice-{order.ticket}"):
         return None
     budget, outcome, journal = Budget(**order.caps), Outcome(session=order.session), b""
     try:
@@ -116,7 +117,7 @@ def summonr_job(order: _Order) -> _Report | None:
 def _perform(order: _Order, budget: Budget, config: Config) -> Outcome:
     """Only its session knows a folder's tests as they were, and which edits are the job's own."""
     folder, id = order.job.workspace, order.session
-    begun = folder and (_seen_before(f"job-{id}") or order.edited)
+    begun = folder and (dask.seen_before(f"job-{id}") or order.edited)
     if begun and not session_for(id, "", config).journal.exists():
         problem = WorkspaceError(
             f"An earlier attempt may have left half-done work in {folder}, and its session is on "
@@ -125,7 +126,7 @@ def _perform(order: _Order, budget: Budget, config: Config) -> Outcome:
         )
         return Outcome(session=new_id(config)).failed(problem)  # The next attempt starts afresh.
     outcome = runtime.run_sync(perform(order.job, id, budget, config))
-    if folder and not _has_edits(id, config) and (mark := _mark(f"job-{id}")):
+    if folder and not _has_edits(id, config) and (mark := dask.mark(f"job-{id}")):
         mark.clear()
     return outcome
 
@@ -140,26 +141,6 @@ def _settings(sent: Config | dict[str, Any]) -> Config:
         return sent
     own = Config.load(trust=sent["trust"])
     return dataclasses.replace(own, limits=own.limits | sent["limits"])
-
-
-def _seen_before(name: str) -> bool:
-    """Dask runs a call again when its worker dies, unseen by the fleet. Its scheduler remembers."""
-    if not (mark := _mark(name)):
-        return False
-    seen = bool(mark.is_set())
-    mark.set()
-    return seen
-
-
-def _mark(name: str) -> Any:
-    """A flag that the scheduler keeps, or `None` outside a Dask worker."""
-    if not (distributed := sys.modules.get("distributed")):
-        return None
-    try:
-        distributed.get_worker()
-    except ValueError:
-        return None
-    return distributed.Event(f"summonr-{name}", client=distributed.get_client())
 
 
 def _portable(outcome: Outcome) -> Outcome:
