@@ -6,10 +6,9 @@ import sys
 from typing import Any
 
 from summonr import Agent, Result, events
-from summonr.describe import subject as subject
-from summonr.describe import summary as summary
+from summonr.describe import plain, subject, summary
 from summonr.endpoint.auth import key_source
-from summonr_cli.output import note, plain, say
+from summonr_cli.output import note, say
 
 _WIDTH = 160
 _FAILED_CHECK_LINES = 20

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -209,17 +210,31 @@ class Team:
 
     def _wait(self, setup: _Setup) -> TeamResult:
         done: list[TeamResult] = []
-        with Stream(lambda feed: self._execute(setup, feed, done), self.on_event) as events:
+        stream = Stream(lambda feed: self._execute(setup, feed, done), self.on_event)
+        with self._watcher(done), stream as events:
             for _ in events:
                 pass
         return done[0]
 
     async def _await(self, setup: _Setup) -> TeamResult:
         done: list[TeamResult] = []
-        async with AsyncStream(lambda f: self._execute(setup, f, done), self.on_event) as events:
-            async for _ in events:
-                pass
+        stream = AsyncStream(lambda feed: self._execute(setup, feed, done), self.on_event)
+        with self._watcher(done):
+            async with stream as events:
+                async for _ in events:
+                    pass
         return done[0]
+
+    def _watcher(self, runs: list[TeamResult]) -> contextlib.AbstractContextManager[None]:
+        """In a notebook the calling cell draws the run, unless `on_event` has the events."""
+        if "ipykernel" in sys.modules and not self.on_event:
+            from summonr import notebook
+
+            if notebook.in_kernel():
+                from summonr.notebook.team import watching
+
+                return watching(runs, self.config.limit)
+        return contextlib.nullcontext()
 
     async def _execute(self, setup: _Setup, feed: Feed, done: list[TeamResult]) -> None:
         if os.environ.get(WORKER_MARK):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from summonr import ConfigError
-from summonr.config.files import replace_file
+from summonr.config import replace_file
 from summonr.team import SERVER
 from summonr_cli.team import own_command
 

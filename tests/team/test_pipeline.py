@@ -343,5 +343,5 @@ def test_merge_lands_the_run_in_review_and_each_next_step_names_its_run(repo, mo
 
 def test_a_notebook_asks_nobody_to_approve_a_workers_call(repo, model, cast, notebook):
     cast["a"] = [shell("touch a.txt")]
-    result = team(model, policy=Policy(ask=["touch"])).run(plan("a"))
+    result = team(model, policy=Policy(ask=["touch"]), on_event=print).run(plan("a"))
     assert result.lanes[0].state == "failed" and not notebook
