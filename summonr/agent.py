@@ -12,23 +12,24 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
-from summonr import compact, extend, runtime, wire
+from summonr import extend, runtime, wire
 from summonr.budget import Budget
 from summonr.config import Config, expect, instance
-from summonr.conversation import Conversation, open_site
 from summonr.endpoint import Effort, Endpoint, choose
+from summonr.engine import compact
+from summonr.engine.conversation import Conversation, open_site
+from summonr.engine.meter import Meter
+from summonr.engine.prompt import Attachment, attach
+from summonr.engine.run import Run
+from summonr.engine.streams import AsyncStream, Feed, OnEvent, Stream
+from summonr.engine.supervise import Turnstile, supervise
 from summonr.errors import ConfigError
 from summonr.events import Finished, Started
 from summonr.messages import Role, clean
-from summonr.meter import Meter
 from summonr.policy import Policy
 from summonr.ports import Answer, Approve, Extension
-from summonr.prompt import Attachment, attach
 from summonr.result import Result
-from summonr.run import Run
 from summonr.session import Session
-from summonr.streams import AsyncStream, Feed, OnEvent, Stream
-from summonr.supervise import Turnstile, supervise
 from summonr.tools import builtin
 from summonr.tools.shape import Shape
 from summonr.tools.tool import Tool, tool

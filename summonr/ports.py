@@ -13,7 +13,7 @@ from summonr.messages import Message, Reply, Request
 from summonr.result import Approval
 
 if TYPE_CHECKING:
-    from summonr.conversation import Conversation
+    from summonr.engine.conversation import Conversation
     from summonr.tools.tool import Tool, ToolOutput
 
 Emit = Callable[[Event], None]

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from summonr import __version__, events
 from summonr.endpoint import Endpoint
+from summonr.engine.streams import Feed
 from summonr.errors import ProviderError, SummonrError
 from summonr.extras import require_extra
 from summonr.messages import Role, Usage
 from summonr.result import Result
-from summonr.streams import Feed
 
 if TYPE_CHECKING:
     from opentelemetry import trace

@@ -1,5 +1,6 @@
 """Helpers that tests of several parts share."""
 
+import base64
 import subprocess
 import sys
 import time
@@ -7,9 +8,16 @@ from pathlib import Path
 
 import psutil
 
+from summonr.testing import call
+
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"  # Outside data. Tests that read it skip when it is absent.
 SUMMONR = str(Path(sys.executable).with_name("summonr"))
+
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
+SLOW = call("run_command", command="echo $$ > pid.tmp; mv pid.tmp pid; exec sleep 60")
 
 
 def git(folder, *args):
@@ -44,3 +52,8 @@ def alive(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def pid_of_slow(workspace):
+    eventually((workspace / "pid").exists)
+    return int((workspace / "pid").read_text())

@@ -1,4 +1,3 @@
-import base64
 import json
 import os
 import pickle
@@ -26,11 +25,7 @@ from summonr import (
     tool,
 )
 from summonr.testing import ScriptedModel, call, fail, reply
-from tests.support import git, write_files
-
-PNG = base64.b64decode(
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
-)
+from tests.support import PNG, git, write_files
 
 
 def test_a_run_returns_the_reply_and_what_changed(workspace):

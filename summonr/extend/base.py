@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from summonr.ports import Call, Extension, Offer, Ruling
 
 if TYPE_CHECKING:
-    from summonr.conversation import Conversation
+    from summonr.engine.conversation import Conversation
 
 
 class Attached(Extension):

@@ -8,19 +8,19 @@ from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
+from summonr.engine.loop import turn
 from summonr.errors import Stop, ToolError
 from summonr.extend import catalog
 from summonr.extend.claude_names import claude_names, with_own_servers
 from summonr.extend.definitions import ChildAgent
 from summonr.extend.front_matter import names
 from summonr.extend.variables import filled
-from summonr.loop import turn
 from summonr.messages import Message
 from summonr.ports import Call, Extension, Offer, Ruling
 from summonr.tools.tool import Arguments, Tool, tool
 
 if TYPE_CHECKING:
-    from summonr.conversation import Conversation
+    from summonr.engine.conversation import Conversation
 
 _HEADING = "Agents that the task tool can run:"
 _ROLE = (

@@ -15,7 +15,7 @@ from summonr.ports import Entry, Offer
 from summonr.tools.tool import tool
 
 if TYPE_CHECKING:
-    from summonr.conversation import Conversation
+    from summonr.engine.conversation import Conversation
 
 _HEADING = "Skills. When one fits the task, load it with the skill tool before you start:"
 

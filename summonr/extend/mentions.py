@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from summonr.engine.prompt import attach
 from summonr.errors import ConfigError, ToolError
 from summonr.extend.base import Attached, unopposed
 from summonr.messages import Image, Message, Text
 from summonr.ports import Access, Call
-from summonr.prompt import attach
 from summonr.runtime import in_thread
 from summonr.tools.context import Site
 

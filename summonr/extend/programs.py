@@ -15,7 +15,7 @@ from summonr.ports import Extension, Offer
 from summonr.runtime import in_thread
 
 if TYPE_CHECKING:
-    from summonr.conversation import Conversation
+    from summonr.engine.conversation import Conversation
 
 _WAITING = (
     "The project's .summonr/bin is not on PATH, since it is new or has changed. "

@@ -14,7 +14,7 @@ from summonr.extend.variables import project_variable
 from summonr.ports import Access, Call
 
 if TYPE_CHECKING:
-    from summonr.conversation import Conversation
+    from summonr.engine.conversation import Conversation
 
 _SHELL = re.compile(r"(?<!\S)!`([^`\n]+)`|^```![ \t]*\n((?:(?!```).*\n)*+)```", re.M)
 _VARIABLE = r"\$\{(?P<variable>\w+)\}"

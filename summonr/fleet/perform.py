@@ -7,7 +7,7 @@ from pathlib import Path
 from summonr.agent import Agent
 from summonr.budget import Budget
 from summonr.config import Config
-from summonr.conversation import Conversation
+from summonr.engine.conversation import Conversation
 from summonr.errors import SummonrError
 from summonr.fleet.checkout import check_out, patch_since
 from summonr.fleet.job import Job

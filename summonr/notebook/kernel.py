@@ -18,7 +18,7 @@ from summonr.runtime import in_thread
 from summonr.tools.tool import ToolOutput
 
 if TYPE_CHECKING:
-    from summonr.conversation import Conversation
+    from summonr.engine.conversation import Conversation
     from summonr.tools.context import Site
 
 _MAKERS = ("run_command", "python")

@@ -17,7 +17,7 @@ from summonr.tools.context import ToolContext
 from summonr.tools.tool import ToolOutput, tool
 
 if TYPE_CHECKING:
-    from summonr.conversation import Conversation
+    from summonr.engine.conversation import Conversation
 
 _SOURCE = "<python>"
 _UNCONFINED = (

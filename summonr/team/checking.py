@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 from typing import Self
 
+from summonr.engine.run import Run
 from summonr.result import Check
-from summonr.run import Run
 from summonr.team.crew import Crew, blocking
 from summonr.team.shared import is_shared, stale_lockfiles
 from summonr.team.trees import differing, in_workspace

@@ -10,15 +10,15 @@ from msgspec import Struct
 
 from summonr.budget import Budget
 from summonr.config import Config
-from summonr.conversation import open_site
+from summonr.engine.conversation import open_site
+from summonr.engine.meter import Meter
+from summonr.engine.run import Run
+from summonr.engine.streams import Feed
 from summonr.events import Notice
-from summonr.meter import Meter
 from summonr.policy import Policy
 from summonr.ports import Approve
-from summonr.run import Run
 from summonr.runtime import in_thread, to_the_end
 from summonr.session import Session
-from summonr.streams import Feed
 from summonr.team.state import TeamResult
 from summonr.team.store import Store
 from summonr.team.trees import Trees

@@ -12,10 +12,10 @@ from typing import Any, TypedDict, Unpack
 from summonr.budget import Budget
 from summonr.config import Config, expect, suggest
 from summonr.endpoint import Effort, Endpoint
+from summonr.engine.streams import AsyncStream, Feed, OnEvent, Stream
 from summonr.errors import ConfigError
 from summonr.policy import Policy
 from summonr.ports import Approve
-from summonr.streams import AsyncStream, Feed, OnEvent, Stream
 from summonr.team import briefs, cleanup, staffing
 from summonr.team.crew import Crew, blocking
 from summonr.team.pipeline import proceed, reopen

@@ -8,7 +8,7 @@ from typing import Any
 
 from summonr import events
 from summonr.agent import Agent
-from summonr.conversation import Conversation
+from summonr.engine.conversation import Conversation
 from summonr.errors import Stop, SummonrError
 from summonr.ports import Call, Extension, Offer, Ruling
 from summonr.team.plan import TRIAGE, Claim

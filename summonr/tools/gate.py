@@ -24,9 +24,9 @@ from summonr.tools.output import bounded, to_output
 from summonr.tools.tool import Arguments, Tool, ToolOutput
 
 if TYPE_CHECKING:
-    from summonr.conversation import Conversation
+    from summonr.engine.conversation import Conversation
+    from summonr.engine.recorder import Recorder
     from summonr.policy import Decision
-    from summonr.recorder import Recorder
 
 
 async def run_calls(

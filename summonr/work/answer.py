@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
+from summonr.engine.run import Run
 from summonr.errors import OutputError
 from summonr.messages import Message, Text
 from summonr.ports import Extension
-from summonr.run import Run
 from summonr.tools.shape import Shape
 
 

@@ -10,11 +10,11 @@ import msgspec
 from msgspec import Struct
 
 from summonr.config import coerce
-from summonr.conversation import Conversation
+from summonr.engine.conversation import Conversation
+from summonr.engine.run import Run
 from summonr.errors import ConfigError
 from summonr.messages import Image, Text
 from summonr.result import Check
-from summonr.run import Run
 from summonr.runtime import in_thread, to_the_end
 from summonr.session import Session
 from summonr.session.records import Noted

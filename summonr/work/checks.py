@@ -9,10 +9,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from summonr.config import read_toml, validate
+from summonr.engine.run import Run
 from summonr.errors import ConfigError
 from summonr.events import CheckFinished, CheckStarted
 from summonr.result import Check
-from summonr.run import Run
 from summonr.tools.context import Site
 from summonr.work.excerpt import useful
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from summonr.conversation import Conversation
+from summonr.engine.conversation import Conversation
+from summonr.engine.loop import turn
 from summonr.errors import Stop
 from summonr.events import Ledger
-from summonr.loop import turn
 from summonr.messages import Message, Text
 from summonr.result import Check
 from summonr.runtime import in_thread

@@ -8,10 +8,10 @@ import time
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping
 
 from summonr.config import trust
-from summonr.conversation import Conversation, open_site
+from summonr.engine.conversation import Conversation, open_site
+from summonr.engine.run import Run
 from summonr.errors import ConfigError, Stop, SummonrError, WorkspaceError
 from summonr.result import Approval
-from summonr.run import Run
 from summonr.runtime import in_thread, to_the_end
 from summonr.session.records import Checkpointed
 from summonr.tools.context import Site

@@ -3,12 +3,12 @@
 import re
 from typing import Any
 
-from summonr.conversation import Conversation
+from summonr.engine.conversation import Conversation
+from summonr.engine.loop import turn
+from summonr.engine.run import Run
 from summonr.errors import Stop
 from summonr.events import Judged
-from summonr.loop import turn
 from summonr.messages import Message, Prefix, Request, Role
-from summonr.run import Run
 from summonr.tools.output import bounded
 
 _SCOUT = """\

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import msgspec
 
-from summonr.conversation import Conversation
+from summonr.engine.conversation import Conversation
+from summonr.engine.loop import taking_turn
 from summonr.errors import ConfigError
-from summonr.loop import taking_turn
 from summonr.messages import Message, ToolCall
 from summonr.session.records import Said
 from summonr.tools.gate import run_calls

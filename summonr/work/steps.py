@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from summonr.conversation import Conversation
+from summonr.engine.conversation import Conversation
 from summonr.errors import ConfigError, Stop
 from summonr.events import Ledger
 from summonr.result import Check

@@ -3,9 +3,9 @@
 import abc
 from collections.abc import Sequence
 
-from summonr.conversation import Conversation
+from summonr.engine.conversation import Conversation
+from summonr.engine.loop import turn
 from summonr.errors import ConfigError
-from summonr.loop import turn
 from summonr.messages import Image, Text
 
 Parts = Sequence[Text | Image]

@@ -10,9 +10,9 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterable, Seque
 
 from msgspec import Struct
 
+from summonr.engine.run import Run
 from summonr.errors import ConfigError, ToolError, WorkspaceError
 from summonr.result import Check
-from summonr.run import Run
 from summonr.runtime import in_thread, to_the_end
 from summonr.tools.globs import expand, matcher
 from summonr.work import inline, suite, unseen

@@ -5,9 +5,9 @@ import contextlib
 import time
 from collections import deque
 
+from summonr.engine.run import Run
 from summonr.errors import Stop
 from summonr.ports import Call, Extension
-from summonr.run import Run
 from summonr.tools.output import bounded
 from summonr.tools.tool import ToolOutput
 from summonr.workspace.job import Job

@@ -7,8 +7,7 @@ import pytest
 
 from summonr import __version__
 from summonr.testing import call, fail
-from tests.support import SUMMONR, alive, eventually, summonr
-from tests.test_lifecycle import SLOW, pid_of_slow
+from tests.support import SLOW, SUMMONR, alive, eventually, pid_of_slow, summonr
 
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 

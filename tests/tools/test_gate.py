@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from summonr import Agent, Config, ConfigError, Policy, ToolContext, ToolError, tool
 from summonr.testing import ScriptedModel, call, reply
-from tests.test_agent import PNG
+from tests.support import PNG
 
 
 def outcome(function, request, **options):

@@ -21,7 +21,7 @@ from summonr.ports import Call, Offer, Ruling
 from summonr.tools.output import bounded
 
 if TYPE_CHECKING:
-    from summonr.conversation import Conversation
+    from summonr.engine.conversation import Conversation
     from summonr.tools.context import Site
     from summonr.tools.tool import ToolOutput
 

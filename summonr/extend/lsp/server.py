@@ -20,7 +20,7 @@ from summonr.extend.lsp.tool import lsp_tool
 from summonr.ports import Call, Extension, Offer
 
 if TYPE_CHECKING:
-    from summonr.conversation import Conversation
+    from summonr.engine.conversation import Conversation
     from summonr.extend.lsp.client import Client
     from summonr.extend.plugins import Plugin
     from summonr.extend.servers import Server

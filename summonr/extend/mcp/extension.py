@@ -29,7 +29,7 @@ from summonr.tools.context import ToolContext
 from summonr.tools.tool import Arguments, Tool, ToolOutput
 
 if TYPE_CHECKING:
-    from summonr.conversation import Conversation
+    from summonr.engine.conversation import Conversation
     from summonr.extend.plugins import Plugin
 
 

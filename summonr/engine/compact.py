@@ -17,8 +17,8 @@ from summonr.session.context import cleared, clip, weight
 from summonr.session.records import Cleared, Noted, Summarised
 
 if TYPE_CHECKING:
-    from summonr.conversation import Conversation
     from summonr.endpoint import Endpoint
+    from summonr.engine.conversation import Conversation
 
 _SUMMARISER = Prefix(
     "You summarise a coding agent's conversation, so that it can carry on with your summary in "

@@ -5,13 +5,13 @@ import contextlib
 import time
 from collections.abc import AsyncIterator
 
-from summonr import compact
-from summonr.conversation import Conversation
+from summonr.engine import compact
+from summonr.engine.conversation import Conversation
+from summonr.engine.progress import Progress
+from summonr.engine.recorder import Recorder
 from summonr.errors import ProviderError, Stop, SummonrError
 from summonr.events import Steered, TurnStarted
 from summonr.messages import Message, Reply, Request
-from summonr.progress import Progress
-from summonr.recorder import Recorder
 from summonr.session.records import Said, TurnBegun, TurnEnded
 from summonr.tools.gate import run_calls
 

@@ -15,14 +15,7 @@ import pytest
 
 from summonr import Agent, Budget, SessionError, events
 from summonr.testing import ScriptedModel, call, reply
-from tests.support import alive, eventually
-
-SLOW = call("run_command", command="echo $$ > pid.tmp; mv pid.tmp pid; exec sleep 60")
-
-
-def pid_of_slow(workspace):
-    eventually((workspace / "pid").exists)
-    return int((workspace / "pid").read_text())
+from tests.support import SLOW, alive, eventually, pid_of_slow
 
 
 def test_jupyter_sync_call_inside_a_running_loop():

@@ -9,14 +9,14 @@ from typing import Any
 
 from summonr import runtime
 from summonr.endpoint import Endpoint
+from summonr.engine.meter import Meter
+from summonr.engine.streams import Feed
 from summonr.events import Event, Notice, ReasoningDelta, Retrying, RoundFinished, TextDelta
 from summonr.messages import Reply, Request, Role
-from summonr.meter import Meter
 from summonr.ports import Answer, Approve, Question
 from summonr.result import Approval, Check, Result, Status
 from summonr.session import Session
 from summonr.session.records import Spent
-from summonr.streams import Feed
 from summonr.tools.context import Site
 from summonr.workspace.changes import TurnChanges
 

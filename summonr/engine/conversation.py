@@ -13,12 +13,12 @@ import msgspec
 from summonr.config import Config
 from summonr.endpoint import Endpoint, provider_keys
 from summonr.endpoint.credentials import stored_secrets
+from summonr.engine.prompt import SYSTEM, instruction_files
+from summonr.engine.recorder import Recorder
+from summonr.engine.run import Run
 from summonr.messages import Image, Message, Prefix, Role, Text
 from summonr.policy import Policy, Redactor
 from summonr.ports import Extension
-from summonr.prompt import SYSTEM, instruction_files
-from summonr.recorder import Recorder
-from summonr.run import Run
 from summonr.session import Session
 from summonr.session.records import Noted, PrefixSet
 from summonr.tools.context import Site

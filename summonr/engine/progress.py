@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Sequence
 
-from summonr.conversation import Conversation
+from summonr.engine.conversation import Conversation
 from summonr.errors import Stop
 from summonr.messages import Reply, ToolCall
 from summonr.session.records import Said

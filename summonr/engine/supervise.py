@@ -7,10 +7,10 @@ from collections.abc import AsyncIterator, Coroutine
 from typing import Any
 
 from summonr import runtime
+from summonr.engine.run import Run
+from summonr.engine.streams import Feed
 from summonr.errors import SessionError, Stop, SummonrError
 from summonr.result import Result, Status
-from summonr.run import Run
-from summonr.streams import Feed
 
 _BUSY = (
     "This agent is already running. Wait for that run, close its stream, "

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from summonr.run import Run
+from summonr.engine.run import Run
 from summonr.runtime import in_thread, to_the_end
 from summonr.session.records import Checkpointed
 
