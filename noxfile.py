@@ -15,8 +15,7 @@ def install(session):
     extras = ",".join(PROJECT["project"].get("optional-dependencies", ()))
     session.install("-e", f".[{extras}]", *nox.project.dependency_groups(PROJECT, "dev"))
     # Tests start the command hundreds of times, so it must not compile its imports each time.
-    folders = [session.virtualenv.location, "summonr", "summonr_cli"]
-    session.run("python", "-m", "compileall", "-qq", "-j0", *folders, success_codes=[0, 1])
+    session.env["PYTHONDONTWRITEBYTECODE"] = ""
 
 
 @nox.session
