@@ -18,7 +18,7 @@ from summonr.policy.readonly import is_read_only
 from summonr.policy.redact import MARK, OVERWRITES_SECRET
 from summonr.policy.secrets import is_dotenv
 from summonr.policy.shell.command import UNKNOWN, Command, Script
-from summonr.policy.shell.parse import TooComplex
+from summonr.policy.shell.parse import Effort, TooComplex
 from summonr.policy.shell.trace import trace
 from summonr.policy.shell.wrappers import script_of
 from summonr.policy.targets import Targets, is_vital
@@ -45,8 +45,10 @@ class Guard:
             return Decision("deny", "The command is not valid text. Send it without binary data.")
         try:
             script = trace(source, str(self._paths.workspace), self._env, self._limit)
+            guards_reads = policy.strict or (policy.read_roots and not policy.sandbox)
+            named = list(self._files_named(script)) if guards_reads or ".env" in source else []
         except TooComplex:
-            advice = "The command is too long or too deeply nested to check. Split it up."
+            advice = "The command is too long, too deeply nested or too wide to check. Split it up."
             return Decision(
                 "deny" if policy.strict or policy.read_only or policy.deny else "ask", advice
             )
@@ -57,12 +59,11 @@ class Guard:
             objections += self._on_command(command)
         if policy.strict and not entries.names(policy.allow or (), tool):
             objections += self._unlisted(script)
-        if policy.strict or (policy.read_roots and not policy.sandbox):
-            for path in self._files_named(script):
+        if guards_reads:
+            for path in named:
                 objections += self._paths.on_read(real(path))
         if (writer := _possible_writer(script)) and policy.read_only:
             objections.append(Decision("deny", f"This run is read-only, and {writer} may write."))
-        named = self._files_named(script) if ".env" in source else ()
         dotenvs = tuple(Path(path) for path in named if is_dotenv(os.path.basename(path)))
         return strictest(objections, Decision(read_only=not writer, dotenvs=dotenvs))
 
@@ -106,11 +107,21 @@ class Guard:
 
     def _files_named(self, script: Script) -> Iterator[str]:
         """The existing files among the script's operands and inputs."""
+        effort = Effort(self._limit)
         for pattern in _files(script, script.reads, lambda command: command.operands):
-            if os.path.lexists(pattern):
-                yield pattern
-            else:
-                yield from islice(glob.iglob(pattern), self._limit.guard_values)
+            yield from [pattern] if os.path.lexists(pattern) else _expand(pattern, effort)
+
+
+def _expand(pattern: str, effort: Effort) -> list[str]:
+    """A glob's matches, a level at a time: links can make even a fruitless search endless."""
+    paths = ["/" if pattern.startswith("/") else ""]
+    for part in pattern.split("/"):
+        folders, paths = paths, []
+        for folder in folders:
+            for path in glob.iglob(os.path.join(glob.escape(folder), part)):
+                effort.spend(len(path))
+                paths.append(path)
+    return paths
 
 
 def _files(

@@ -125,6 +125,26 @@ def test_a_command_past_the_limit_is_not_waved_through(workspace):
     assert Policy(read_only=True).merged(config, workspace).check(command).action == "deny"
 
 
+def test_a_glob_through_looping_links_is_followed_for_ever(workspace):
+    for number in range(12):
+        (workspace / f"link{number}").symlink_to(".")
+    policy = Policy(strict=True, allow=["cat"])
+    policy = policy.merged(Config(limits={"guard_work_bytes": 100_000}), workspace)
+    assert policy.check("cat */x").action == "allow"
+    assert "too wide" in policy.check(f"cat {'*/' * 12}x").reason
+
+
+def test_the_last_of_many_matches_escapes_the_read_roots(workspace):
+    for number in range(300):
+        (workspace / f"a{number}").mkdir()
+        (workspace / f"a{number}/x").touch()
+    policy = Policy(read_roots=["a0"]).merged(Config(), workspace)
+    assert policy.check("cat */x").action == "allow"
+    (last := list(workspace.glob("*/x"))[-1]).unlink()
+    last.symlink_to(workspace.parent)
+    assert policy.check("cat */x").action == "deny"
+
+
 def test_a_parse_that_runs_out_of_time_is_not_trusted(workspace):
     policy = Policy().merged(Config(limits={"guard_parse_secs": 0}), workspace)
     assert policy.check("ls | wc").action == "ask"
