@@ -1,5 +1,7 @@
 """What the model sees: the journal's messages, after compaction, and how large they are."""
 
+import sys
+
 import msgspec
 from msgspec.structs import replace
 
@@ -122,7 +124,7 @@ class Context:
     def _calibrate(self) -> None:
         estimate = self._estimate()
         # A server that cuts the prompt counts only what it kept.
-        believed = self._counted >= estimate * self._limit.truncated_share
+        believed = estimate * self._limit.truncated_share <= self._counted <= sys.maxsize
         self._correction = self._counted - estimate if believed else 0
         if self.rounds is not None:
             self.rounds += 1
