@@ -79,7 +79,9 @@ class Checker:
                 crew.note(f"{lockfile} may be out of date. Run `{command}` beside it.")
                 continue
             (folder,) = in_workspace(tree, [posixpath.dirname(lockfile) or "."])
-            commands.append(f"cd {shlex.quote(f'./{folder}')} && " * (folder != ".") + command)
+            commands.append(
+                command if folder == "." else f"cd {shlex.quote(f'./{folder}')} && {command}"
+            )
         if passed(checks := await run_checks(self._harness, commands, "lockfiles")):
             await blocking(self._commit_lockfiles)
         return checks

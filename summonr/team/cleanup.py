@@ -20,7 +20,8 @@ def clear_away(run: TeamResult, trees: Trees) -> list[str]:
         try:
             path = lane.path
             trees.retire(lane)
-            removed += [f"worktree {path}"] * bool(path)
+            if path:
+                removed.append(f"worktree {path}")
         except WorkspaceError as error:
             run.note(str(error))
     user, target = trees.user, trees.user.tip(run.target)
@@ -28,7 +29,8 @@ def clear_away(run: TeamResult, trees: Trees) -> list[str]:
         # A detached HEAD is no named branch.
         if run.target and target and (tip := user.tip(branch)) and user.contains(target, tip):
             user.git("branch", "-qD", branch, ok=(0, 1))  # git keeps one that is checked out.
-            removed += [f"branch {branch}"] * (not user.tip(branch))
+            if not user.tip(branch):
+                removed.append(f"branch {branch}")
     run.saved = [branch for branch in run.saved if user.tip(branch)]
     return removed
 

@@ -16,8 +16,7 @@ from summonr.team.trees import differing, ignored, in_workspace, seal, take_back
 from summonr.team.vendors import BUILT_IN, WORKER_MARK
 from summonr.team.worker import Shift
 from summonr.work.isolate import prepare
-from summonr.workspace.checkpoints.disk import fingerprint, status_of
-from summonr.workspace.checkpoints.snapshot import named
+from summonr.workspace.names import named
 from summonr.workspace.worktrees import Worktree
 from summonr.workspace.worktrees.fence import Fence
 
@@ -141,9 +140,7 @@ async def _watch(crew: Crew, shift: Shift, task: asyncio.Future[str], *, patient
 
 
 def _stamps(tree: Worktree, lane: LaneResult) -> dict[str, str]:
-    paths = {*tree.uncommitted(), *differing(tree, lane.base, "HEAD")}
-    statuses = {path: status_of(tree.path / path) for path in paths}
-    return {path: fingerprint(status) if status else "" for path, status in statuses.items()}
+    return tree.checkout.stamps({*tree.uncommitted(), *differing(tree, lane.base, "HEAD")})
 
 
 def _inspect_checkout(crew: Crew, shift: Shift) -> None:

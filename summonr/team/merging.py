@@ -4,8 +4,8 @@ from summonr.errors import WorkspaceError
 from summonr.team.shared import is_lockfile, is_shared, merged_document
 from summonr.team.state import TeamResult
 from summonr.team.trees import Trees, differing
-from summonr.workspace.checkpoints.snapshot import named
 from summonr.workspace.git import git_bytes
+from summonr.workspace.names import named
 from summonr.workspace.worktrees import Worktree
 
 

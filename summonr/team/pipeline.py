@@ -21,7 +21,7 @@ from summonr.team.triage import triage
 from summonr.work import suite
 from summonr.work.checks import CheckFile, describe, passed
 from summonr.work.isolate import clear_setup
-from summonr.workspace.checkpoints.snapshot import named
+from summonr.workspace.names import named
 from summonr.workspace.worktrees import Worktree
 
 Ending = tuple[TeamStatus, str]

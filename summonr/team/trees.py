@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import shutil
 from pathlib import Path
 
 from summonr.config import Config
@@ -11,11 +10,12 @@ from summonr.team.state import LaneResult, TeamResult
 from summonr.team.store import Store
 from summonr.work.aside import recover
 from summonr.workspace.checkpoints.repository import is_cache
-from summonr.workspace.checkpoints.snapshot import named, printable
 from summonr.workspace.git import joined, split
+from summonr.workspace.names import named, printable
 from summonr.workspace.worktrees import Worktree
 from summonr.workspace.worktrees.checkout import Checkout
-from summonr.workspace.worktrees.tree import branch_of, delete_tree
+from summonr.workspace.worktrees.include import plain_files
+from summonr.workspace.worktrees.registry import branch_of, delete_tree, path_of
 
 
 class Trees:
@@ -46,7 +46,7 @@ class Trees:
 
     def discard(self, slug: str) -> None:
         """Remove a tree that no worker's work is in, even one that a crash left half made."""
-        path = Path(f"{self.user.root}-worktrees", self.name(slug))
+        path = path_of(self.user, self.name(slug))
         branch = branch_of(self.name(slug))
         if path.exists():  # A kill may have come while a check had its tests set aside.
             inside = self._workspace.relative_to(self.user.root)
@@ -94,19 +94,15 @@ class Trees:
         run.branch, run.commit = run.side_branch, commit
 
     def _rescue(self, tree: Worktree, lane: LaneResult) -> None:
-        """A broad rule such as `lib/` can hide real work. What is large is a build's output."""
+        """Save what the lane made and git ignores. What is large is taken for a build's output."""
         if lane.furnished is None:
             return
-        made = sorted({*ignored(tree)} - {*lane.furnished})
-        most, folder = self._config.limit.commit_file_bytes, self.rescued / lane.slug
-        try:
-            for path in (kept := [path for path in made if _fits(tree.path / path, most)]):
-                _copy(tree.path / path, folder / path)
-        except OSError as error:
-            raise WorkspaceError(f"Kept the worktree {tree.path}: {error}.") from None
-        if kept:
-            names = named(map(printable, kept))
-            self._run.note(f"git ignores {names}, so no commit has that. A copy is in {folder}")
+        made = {*ignored(tree)} - {*lane.furnished}
+        most = self._config.limit.commit_file_bytes
+        if small := {path for path in made if _fits(tree.path / path, most)}:
+            self._run.note(tree.rescue(small, self.rescued / lane.slug))
+        if large := made - small:
+            self._run.note(f"Not kept, being ignored and over {most:,} bytes: {named(large)}")
 
     def _point(self, branch: str, commit: str) -> None:
         with self.user.locked(self._config):
@@ -131,16 +127,8 @@ def ignored(tree: Worktree) -> list[str]:
 
 
 def _fits(path: Path, most: int) -> bool:
-    sizes = (each.lstat().st_size for each in itertools.chain([path], path.rglob("*")))
+    sizes = (file.stat().st_size for file in plain_files(path))
     return all(total <= most for total in itertools.accumulate(sizes))
-
-
-def _copy(source: Path, target: Path) -> None:
-    """Only folders and plain files: a link or a socket holds no work."""
-    for file in itertools.chain([source], source.rglob("*")):
-        if file.is_file() and not file.is_symlink():
-            (copy := target / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(file, copy)
 
 
 def seal(tree: Worktree, lane: LaneResult) -> None:

@@ -15,8 +15,8 @@ from summonr.config import Config
 from summonr.config.files import replace_file
 from summonr.errors import WorkspaceError
 from summonr.workspace.checkpoints import File, disk, put_back
-from summonr.workspace.checkpoints.snapshot import named
 from summonr.workspace.checkpoints.store import folder_key, object_id
+from summonr.workspace.names import named
 
 _FOLDER = ("set-aside", "v1")
 _LIST = "list.json"

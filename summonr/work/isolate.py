@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import shutil
 import time
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping
 
@@ -15,7 +14,7 @@ from summonr.result import Approval
 from summonr.runtime import in_thread, to_the_end
 from summonr.session.records import Checkpointed
 from summonr.tools.context import Site
-from summonr.workspace.checkpoints.snapshot import named
+from summonr.workspace.names import named
 from summonr.workspace.worktrees import Worktree
 from summonr.workspace.worktrees.environment import Environment
 from summonr.workspace.worktrees.fence import Fence
@@ -90,16 +89,13 @@ async def prepare(tree: Worktree, site: Site, setup: str | None) -> None:
 
 
 def rescue(run: Run, tree: Worktree, paths: Collection[str]) -> None:
-    """Copy ignored files out of a tree that is about to go. A rule like `lib/` can hide work."""
+    """Copy the run's ignored files out of a tree that is about to go, and say where they are."""
     try:
         folder = tree.config.folder("rescued", tree.name)
-        for path in paths:
-            if (file := tree.workspace / path).is_file():
-                (folder / path).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(file, folder / path, follow_symlinks=False)
-    except OSError as error:
-        raise Stop("not_landed", f"Not landed: cannot save its ignored files: {error}.") from None
-    run.warn(note := f"git ignores {named(paths)}, so no commit has that. A copy is in {folder}.")
+        note = f"{tree.rescue([tree.from_root(path) for path in paths], folder)}."
+    except (OSError, WorkspaceError) as error:
+        raise Stop("not_landed", f"Not landed: {error}") from None
+    run.warn(note)
     run.reason = f"{run.reason} {note}".strip()
 
 

@@ -22,7 +22,7 @@ from summonr.work.manifests import with_old_settings
 from summonr.workspace.checkpoints import File
 from summonr.workspace.checkpoints.disk import parents
 from summonr.workspace.checkpoints.found import Found
-from summonr.workspace.checkpoints.snapshot import named
+from summonr.workspace.names import named
 
 ORIGINAL = "original tests"
 _COMMITTED = "committed files"

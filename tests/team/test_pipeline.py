@@ -326,8 +326,9 @@ def test_work_that_git_ignores_is_not_deleted_with_its_worktree(repo, model, cas
     commit(repo, {".gitignore": "lib/\ndeps/\n*.o\n*.pyc\n", ".summonr/check.toml": settings})
     cast["a"] = [write("a.d/lib/util.js"), shell("touch a.txt; head -c 99999 /dev/zero > a.o")]
     limits = {"commit_file_bytes": 50_000, "team_runs_kept": 0}
-    (note,) = team(model, limits, approve=lambda _: True).run(plan("a")).notes
+    note, large = team(model, limits, approve=lambda _: True).run(plan("a")).notes
     team(None, limits).gc()
+    assert large.endswith("over 50,000 bytes: a.o")
     assert note.startswith("git ignores a.d/lib, so")
     assert Path(note.partition(" is in ")[2], "a.d/lib/util.js").read_text() == "made\n"
 

@@ -15,8 +15,9 @@ from summonr.workspace.checkpoints.authorship import Authorship, Window
 from summonr.workspace.checkpoints.ending import UNSAVED, Ending, version_now
 from summonr.workspace.checkpoints.records import Kept, Snapshot, Turn
 from summonr.workspace.checkpoints.repository import Repository
-from summonr.workspace.checkpoints.snapshot import Progress, named, printable, take
+from summonr.workspace.checkpoints.snapshot import Progress, take
 from summonr.workspace.checkpoints.store import Store
+from summonr.workspace.names import named, printable
 
 # A turn's files in its session's folder. `OPEN` gives way to `ENDED`.
 OPEN, ENDED, FOUND = ".open", ".turn", ".found"

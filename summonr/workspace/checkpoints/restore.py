@@ -12,8 +12,8 @@ from summonr.workspace.checkpoints.disk import File
 from summonr.workspace.checkpoints.ending import CHANGED_SINCE
 from summonr.workspace.checkpoints.records import Move, Turn, Version
 from summonr.workspace.checkpoints.repository import Repository
-from summonr.workspace.checkpoints.snapshot import named, printable
 from summonr.workspace.checkpoints.store import Store, object_id
+from summonr.workspace.names import named, printable
 
 _UNKNOWN = Version("", 0)
 

@@ -22,6 +22,7 @@ from summonr.workspace.checkpoints.records import Snapshot
 from summonr.workspace.checkpoints.repository import Repository, ignored
 from summonr.workspace.checkpoints.store import Store
 from summonr.workspace.git import git, joined, split
+from summonr.workspace.names import named
 
 Progress = Callable[[str], None]
 Files = dict[str, os.stat_result]
@@ -268,14 +269,3 @@ class _Scan:
         """Before 2.37, streaming files to a pack made a pack for each."""
         numbers = git("version", cwd=self.root).split()[2].split(".")
         return (int(numbers[0]), int(numbers[1])) >= (2, 37)
-
-
-def named(paths: Iterable[str], most: int = 10) -> str:
-    names = sorted(paths)
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return printable(", ".join(names[:most]) + more)
-
-
-def printable(path: str) -> str:
-    """A file name that is not UTF-8, made fit for JSON and terminals."""
-    return os.fsencode(path).decode(errors="replace")

@@ -3,12 +3,13 @@
 import contextlib
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from summonr.config import Config
 from summonr.config.files import locked
 from summonr.errors import ConfigError
+from summonr.workspace.checkpoints.disk import fingerprint, status_of
 from summonr.workspace.checkpoints.repository import Repository, is_cache
 from summonr.workspace.git import git, split
 
@@ -57,6 +58,11 @@ class Checkout(Repository):
         rows = split(self.git("status", "--porcelain", "-z", *options))
         paths = (row[3:] for row in rows if not (row.startswith("??") and is_cache(row[3:])))
         return list(dict.fromkeys(paths))
+
+    def stamps(self, paths: Iterable[str]) -> dict[str, str]:
+        """For each path, a text that changes when its file does."""
+        statuses = {path: status_of(self.root / path) for path in paths}
+        return {path: fingerprint(status) if status else "" for path, status in statuses.items()}
 
     def identity(self) -> list[str]:
         """Options that name an author where git has none, as in CI."""

@@ -15,8 +15,7 @@ from summonr.policy.shell.parse import TooComplex
 from summonr.policy.shell.trace import trace
 from summonr.ports import Call, Extension, Ruling
 from summonr.runtime import in_thread
-from summonr.workspace.checkpoints.disk import fingerprint, status_of
-from summonr.workspace.checkpoints.snapshot import named
+from summonr.workspace.names import named
 
 if TYPE_CHECKING:
     from summonr.tools.tool import ToolOutput
@@ -93,9 +92,7 @@ class Fence(Extension):
         return any(re.search(mention, w) for w in words) or any(map(self._counterpart, climbing))
 
     def _stamps(self) -> Stamps:
-        user = self._tree.user
-        statuses = {path: status_of(user.root / path) for path in user.dirty()}
-        return {path: fingerprint(status) if status else "" for path, status in statuses.items()}
+        return self._tree.user.stamps(self._tree.user.dirty())
 
 
 def _uses_stash(command: Command) -> bool:

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from summonr.errors import ConfigError
@@ -34,6 +34,17 @@ def fingerprint(path: Path) -> str:
 def covered(path: str, entries: Collection[str]) -> bool:
     """Whether `path` is one of the entries, or inside one."""
     return path in entries or any(folder in entries for folder in parents(path))
+
+
+def plain_files(path: Path) -> Iterator[Path]:
+    """The files at or under `path`. A link or a socket holds no work, and is left out."""
+    if path.is_symlink():
+        return
+    if path.is_dir():
+        for child in path.iterdir():
+            yield from plain_files(child)
+    elif path.is_file():
+        yield path
 
 
 def _wanted(user: Checkout) -> set[str]:

@@ -1,8 +1,8 @@
 """Moving a branch forward to a worktree's commit. It never drops a commit or an edit."""
 
 from summonr.errors import WorkspaceError
-from summonr.workspace.checkpoints.snapshot import named
 from summonr.workspace.git import split
+from summonr.workspace.names import named
 from summonr.workspace.worktrees.checkout import Checkout
 from summonr.workspace.worktrees.include import covered
 from summonr.workspace.worktrees.record import Record

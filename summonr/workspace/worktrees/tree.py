@@ -2,25 +2,23 @@
 
 import contextlib
 import os
-import re
-import time
-from collections.abc import Iterable
+import shutil
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import filelock
 from msgspec import Struct
 
 from summonr.config import Config
-from summonr.errors import ConfigError, WorkspaceError
+from summonr.errors import WorkspaceError
 from summonr.workspace.checkpoints.disk import file_status
-from summonr.workspace.checkpoints.snapshot import named, printable
 from summonr.workspace.git import joined, split
+from summonr.workspace.names import named, printable
 from summonr.workspace.worktrees import landing
 from summonr.workspace.worktrees.checkout import Checkout
-from summonr.workspace.worktrees.include import copy_ignored, covered, fingerprint
+from summonr.workspace.worktrees.include import copy_ignored, covered, fingerprint, plain_files
 from summonr.workspace.worktrees.record import FILE, Record
-
-_NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}"
+from summonr.workspace.worktrees.registry import branch_of, delete_tree, new_record, register
 
 
 class Committed(Struct, frozen=True):
@@ -62,11 +60,11 @@ class Worktree:
         It starts from `base`, or from `branch` if that exists.
         """
         user = Checkout.holding(workspace := workspace.resolve())
-        record = _plan(user, workspace, name, branch, base)
+        record = new_record(user, workspace, name, branch, base)
         with contextlib.ExitStack() as rollback:
             try:
                 with user.locked(config):
-                    tree = cls(user, _register(user, record, config, rollback), record, config)
+                    tree = cls(user, register(user, record, config, rollback), record, config)
                     tree.hold()
                     rollback.callback(tree.close)
                     tree.save()
@@ -109,13 +107,17 @@ class Worktree:
     def save(self) -> None:
         self.record.save(self.checkout.own)
 
+    def from_root(self, path: str) -> str:
+        """A path of the workspace, as seen from the tree's root."""
+        return Path(os.path.normpath(Path(self.record.subfolder, path))).as_posix()
+
     def uncommitted(self) -> list[str]:
         """Paths from the tree's root. What was copied in does not count."""
         return [path for path in self.checkout.dirty() if not covered(path, self.record.copied)]
 
     def ignored(self, paths: Iterable[str]) -> set[str]:
         """Those of `paths` that `commit` would pass over. They are relative to the workspace."""
-        given = {self._from_root(path): path for path in paths}
+        given = {self.from_root(path): path for path in paths}
         ask = ("check-ignore", "--no-index", "-z", "--stdin")
         if not (given and (found := self.checkout.git(*ask, stdin=joined(given), ok=(0, 1)))):
             return set()
@@ -128,7 +130,7 @@ class Worktree:
         """Commit those of `paths` that have changed. They are relative to the workspace."""
         tree, most = self.checkout, self.config.limit.commit_file_bytes
         # No checkpoint lists a file that the run wrote while it was ignored.
-        wanted = self._once_ignored.union(map(self._from_root, paths))
+        wanted = self._once_ignored.union(map(self.from_root, paths))
         tree.git("read-tree", "--reset", "HEAD")  # What a command staged is judged like the rest.
         self._reveal(wanted)
         chosen, left = [], {}
@@ -177,6 +179,23 @@ class Worktree:
             return "it holds commits that no other branch has"
         return "git keeps its submodules' commits inside it" if (own / "modules").exists() else ""
 
+    def rescue(self, paths: Collection[str], folder: Path) -> str:
+        """Copy ignored paths, given from the tree's root, to `folder`. Returns a note for the user.
+
+        No commit keeps them when the tree goes, and a broad rule such as `lib/` can hide real work.
+        """
+        try:
+            for path in paths:
+                for file in plain_files(self.path / path):
+                    copy = folder / file.relative_to(self.path)
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy(file, copy)
+        except OSError as error:
+            raise WorkspaceError(
+                f"Cannot save the ignored files of {self.path}: {error}."
+            ) from None
+        return f"git ignores {named(paths)}, so no commit has that. A copy is in {folder}"
+
     def remove(self) -> None:
         """Remove the tree and its own branch. If that would lose work, raise `WorkspaceError`."""
         self.hold()
@@ -188,9 +207,6 @@ class Worktree:
                 delete_tree(self.user, self.path, self.branch)
         finally:
             self.close()
-
-    def _from_root(self, path: str) -> str:
-        return Path(os.path.normpath(Path(self.record.subfolder, path))).as_posix()
 
     def _reveal(self, paths: set[str]) -> None:
         """A command may have told git to overlook a file's changes."""
@@ -222,76 +238,3 @@ class Worktree:
         return bool(
             self.user.git("rev-list", "-1", "--ignore-missing", *tips, "--not", *saved, "--")
         )
-
-
-def branch_of(name: str) -> str:
-    return f"summonr-{name}"  # Under `summonr/`, it would clash with a branch named `summonr`.
-
-
-def _plan(user: Checkout, workspace: Path, name: str, branch: str | None, base: str) -> Record:
-    if not re.fullmatch(_NAME, name):
-        raise ConfigError(f"{name!r} cannot name a worktree. Use letters, digits, - and _.")
-    if branch is not None:
-        _check_side_branch(user, branch, name)
-    target = branch or user.branch()
-    target_was = user.tip(target)
-    if not (start := (branch and target_was) or user.resolve(base)):
-        raise ConfigError(
-            f"A worktree starts from a commit, and {user.root} has none at {base}. Commit first."
-        )
-    return Record(
-        name=name,
-        path=f"{user.root}-worktrees{os.sep}{name}",
-        checkout=str(user.root),
-        subfolder=workspace.relative_to(user.root).as_posix(),
-        created=time.time(),
-        base=start,
-        target=target,
-        target_was=target_was,
-        aside=bool(branch),
-    )
-
-
-def _check_side_branch(user: Checkout, branch: str, name: str) -> None:
-    """Refuse now what git would refuse after the work has been paid for."""
-    valid = branch.isprintable() and user.git("check-ref-format", "--branch", branch, ok=(0, 128))
-    if valid != branch or branch in ("", branch_of(name)):
-        raise ConfigError(f"{branch!r} cannot name a branch. Try one like fix/login.")
-    fields = "--format=%(refname:lstrip=2) %(worktreepath)"
-    for row in user.git("for-each-ref", fields, "refs/heads").splitlines():
-        other, _, folder = row.partition(" ")
-        if other == branch and folder:
-            raise ConfigError(f"The branch {branch} is checked out in {folder}. Name another.")
-        if other.startswith(f"{branch}/") or branch.startswith(f"{other}/"):
-            raise ConfigError(f"git cannot have a branch {branch} beside {other}. Name another.")
-
-
-def _register(
-    user: Checkout, record: Record, config: Config, rollback: contextlib.ExitStack
-) -> Path:
-    """Add an empty worktree, and return its git directory."""
-    path, branch = Path(record.path), branch_of(record.name)
-    if os.path.lexists(path) or user.tip(branch):
-        raise WorkspaceError(
-            f"{path} or the branch {branch} exists already. See `summonr worktrees`."
-        )
-
-    @rollback.callback
-    def take_back() -> None:
-        with user.locked(config), contextlib.suppress(WorkspaceError):
-            delete_tree(user, path, branch)
-
-    user.git(
-        "worktree", "add", "-q", "--no-checkout", "--no-track", "-b", branch, str(path), record.base
-    )
-    link = os.fsdecode((path / ".git").read_bytes())
-    return (path / link.removeprefix("gitdir:").strip()).resolve()
-
-
-def delete_tree(user: Checkout, path: Path, branch: str) -> None:
-    try:
-        user.git("worktree", "remove", "--force", str(path))  # Forced, for the sake of caches.
-    finally:
-        user.git("branch", "-qD", branch, ok=(0, 1))  # git keeps it if the tree is still there.
-        with contextlib.suppress(OSError):  # The folder goes with its last tree.
-            path.parent.rmdir()
