@@ -23,6 +23,10 @@ from summonr_cli.signals import on_signal
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
+class _TurnError(SummonrError):
+    """A run failed with its prompt already in the session, so sending it again would repeat it."""
+
+
 class Interface:
     def __init__(self, seat: Seat, attachments: Sequence[str]) -> None:
         self.seat, self.limit, self._attachments = seat, seat.config.limit, attachments
@@ -113,7 +117,8 @@ class Interface:
                     self.screen.redraw()
                 await asyncio.sleep(self.limit.spinner_secs)
 
-        self._busy, spinner = (label, began := time.monotonic()), self.spawn(spin())
+        began, spinner = time.monotonic(), self.spawn(spin())
+        self._busy = label, began
         try:
             yield
         finally:
@@ -136,10 +141,14 @@ class Interface:
                 self.transcript.show(event)
 
             agent.on_event, agent.approve, agent.answer = show, self.approve, self._answer
-            self._running, is_done = agent, False
+            self._running, is_done, turns = agent, False, len(agent.session.turns)
             try:
                 run = agent.arun(task, attachments=attachments) if task else agent.acompact()
                 is_done = (result := await run).ok
+            except SummonrError as error:
+                if len(agent.session.turns) == turns:
+                    raise
+                raise _TurnError(str(error)) from error
             finally:
                 self._running = None
                 self._take_back(agent, resend=is_done)
@@ -184,6 +193,9 @@ class Interface:
                 await self.run(ShellCommand(text[1:].strip()))
             elif not await commands.perform(self, text):
                 await self.run(text)
+        except _TurnError as error:
+            self.screen.error(str(error))
+            self.screen.say("Your prompt is kept. Say to go on, or /undo takes it back.", DIM)
         except Exception as error:  # Even a bug must not cost the user their session.
             is_known = isinstance(error, SummonrError | OSError)
             self.screen.error(str(error) if is_known else f"{type(error).__name__}: {error}")
@@ -272,10 +284,8 @@ class Interface:
         if rows or not self.screen.after_gap:
             rows.append([])
         if self._busy:
-            label, secs = (
-                self._busy[0] or self.transcript.activity,
-                time.monotonic() - self._busy[1],
-            )
+            label, began = self._busy
+            label, secs = label or self.transcript.activity, time.monotonic() - began
             frame = _SPINNER[int(secs / self.limit.spinner_secs) % len(_SPINNER)]
             rows.append([(ACCENT, f"{frame} {label}"), (DIM, f"  {secs:.0f} s · esc interrupts")])
         queued = [*self._steering, *self._waiting][-self.limit.card_lines :]

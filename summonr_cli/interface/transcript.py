@@ -1,5 +1,6 @@
 """Turns a run's events into printed lines, and into the live lines of what is unfinished."""
 
+import re
 import time
 from collections import deque
 from typing import Any
@@ -82,7 +83,7 @@ class Transcript:
                     self._thinking_since = time.monotonic()
                 self._thoughts.append(event.text)
             case events.ToolProgress():
-                self._progress = f"{self._progress}{event.text.rstrip()}\n"[-_TAIL_CHARS:]
+                self._progress = (self._progress + event.text)[-_TAIL_CHARS:]
             case _:
                 self._settle()
                 self._finished(event)
@@ -118,7 +119,8 @@ class Transcript:
             rows = wrap([(f"{DIM} italic", tail)], width)[-2:]
         rows += [[(ACCENT, "● "), *cards.title(call)] for call in self._calls.values()][:most]
         if self._progress:
-            rows += [[(DIM, cards.BAR), *row] for row in lines(self._progress, DIM)[-most:]]
+            output = re.sub(r"(?m)^.*\r(?=[^\r\n])", "", self._progress)  # A bar redraws itself.
+            rows += [[(DIM, cards.BAR), *row] for row in lines(output, DIM)[-most:]]
         return [[], *rows] if rows and not (self._after_card or self._screen.after_gap) else rows
 
     def _finished(self, event: events.Event) -> None:

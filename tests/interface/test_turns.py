@@ -80,17 +80,24 @@ def test_typing_steers_and_escape_interrupts(start, model, settings, workspace):
     assert "Unsent" not in json.dumps(model.requests[-1].body)
 
 
-def test_an_error_leaves_the_interface_running_and_the_draft_in_place(start, model):
+def test_an_error_leaves_the_prompt_in_the_session_or_the_draft_but_not_both(start, model):
     model.add(fail(400, "No [/x] list[str] \x1b[2Jhere"), "Better.")
     t = start(size=(24, 120))
-    t.enter("Try this", "No [/x] list[str] here")
-    t.until(lambda: t.draft == "Try this")
-    t.press(ENTER, "Better.", READY)
+    t.enter("Try this", "No [/x] list[str] here", "Your prompt is kept", READY)
+    t.do("Go on", "Better.")
+    assert json.dumps(model.requests[-1].body).count("Try this") == 1
     t.refused("/udno", "Did you mean")
     t.refused("/redo", "no turn to redo")
     t.press(CLEAR, "Press ctrl+c again")
     t.child.send(CLEAR)
     assert t.ended() == 0 and "\x1b[2J" not in t.raw
+
+
+def test_a_progress_bar_shows_only_its_latest_state(start, model):
+    t = start()
+    t.enter(r"!printf 'at-%s\r' 10 20; sleep 100", "at-20")
+    assert "at-10" not in t.text
+    t.press(ESC, "Interrupted.")
 
 
 def test_the_composer(start, model, repo, home, tmp_path):
