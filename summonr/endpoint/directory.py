@@ -1,6 +1,5 @@
 """From a name to an endpoint: the presets, under the user's tables and route choices."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -84,16 +83,10 @@ class Directory:
         """The servers that the user added, or moved to another URL."""
         return [name for name in self.config.endpoint if self._has_url(name)]
 
-    def providers(self) -> Iterator[str]:
+    def providers(self) -> list[str]:
         """The user's own endpoints, then each built-in provider once."""
-        seen = set()
-        for name in self.own():
-            seen.add(name)
-            yield name
-        for route in presets.presets():
-            if not route.off and (name := self.provider(route.name)) not in seen:
-                seen.add(name)
-                yield name
+        built_in = (self.provider(route.name) for route in presets.presets() if not route.off)
+        return list(dict.fromkeys((*self.own(), *built_in)))
 
     def routes(self) -> list[str]:
         """The user's own endpoints, then every built-in route."""

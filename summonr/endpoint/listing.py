@@ -91,10 +91,7 @@ async def probe(endpoint: Endpoint, config: Config) -> Probe:
     if endpoint.embedded:
         return await in_thread(_embedded, endpoint)
     if endpoint.wire == "claude-code":
-        missing = f"{endpoint.base_url} is missing. Install Claude Code, or name it in base_url."
-        return (
-            Probe() if shutil.which(expanduser(endpoint.base_url)) else Probe((), "error", missing)
-        )
+        return _claude_code(endpoint.base_url)
     try:
         found = _read(await _ask(endpoint, config), endpoint)
     except SummonrError as error:
@@ -118,6 +115,12 @@ def model_hint(endpoint: Endpoint, config: Config) -> str:
     more = len(found.models) - _HINTED_MODELS
     shown = ", ".join(found.models[:_HINTED_MODELS])
     return f" It has: {shown}{f' and {more} more' if more > 0 else ''}."
+
+
+def _claude_code(program: str) -> Probe:
+    if shutil.which(expanduser(program)):
+        return Probe()
+    return Probe((), "error", f"{program} is missing. Install Claude Code, or name it in base_url.")
 
 
 def _embedded(endpoint: Endpoint) -> Probe:

@@ -95,9 +95,8 @@ def diff(text: str, most: int) -> Html:
             in_header = False
         if not in_header:
             tint = _DIFF_TINTS.get(row[:1])
-            rows.append(
-                tag("div", row or " ", style=f"background-color:rgba({tint},.2)" if tint else "")
-            )
+            style = f"background-color:rgba({tint},.2)" if tint else ""
+            rows.append(tag("div", row or " ", style=style))
         elif row.startswith("--- "):
             rows.append(_file_name(row[4:], following[4:]))
         elif binary := re.fullmatch("Binary files (.+?) and (.+) differ", row):

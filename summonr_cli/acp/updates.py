@@ -76,9 +76,8 @@ def history(messages: Sequence[Message], root: Path) -> Iterator[Any]:
                 yield s.UserMessageChunk(session_update="user_message_chunk", content=content)
         elif message.role == "tool":
             ok, images = not message.failed, tuple(message.images)
-            yield finished(
-                events.ToolFinished(message.call_id, "", ok, message.text, "", images), root
-            )
+            end = events.ToolFinished(message.call_id, "", ok, message.text, "", images)
+            yield finished(end, root)
         elif message.text:
             yield said(message.text)
         for call in message.calls:

@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 import summonr.undo as turns
-from summonr import Session
+from summonr_cli.commands.sessions import chosen_session
 from summonr_cli.output import json_option, note, say, say_json
+from summonr_cli.settings import load_config
 
 session_option = click.option(
     "--session", "ref", metavar="REF", help="A session other than the last one in this folder."
@@ -21,11 +22,12 @@ session_option = click.option(
 @session_option
 def diff(path: str | None, stat: bool, turn: str | None, ref: str | None) -> None:
     """Show what changed since HEAD, or since a worktree's base."""
+    config = load_config()
     if turn is None and ref is None:
-        text = turns.workspace_diff(path=path, stat=stat)
+        text = turns.workspace_diff(path=path, stat=stat, config=config)
     else:
         which: Any = int(turn) if turn and turn.isdecimal() else turn or "session"
-        text = turns.turn_diff(_session(ref), which, path=path, stat=stat)
+        text = turns.turn_diff(chosen_session(ref, config), which, path=path, stat=stat)
     if not text:
         note("No changes.")
     elif sys.stdout.isatty():
@@ -39,7 +41,7 @@ def diff(path: str | None, stat: bool, turn: str | None, ref: str | None) -> Non
 @json_option
 def undo(ref: str | None, as_json: bool) -> None:
     """Take back the last turn: its changes to files, and its part of the conversation."""
-    _report(turns.undo(_session(ref)), as_json)
+    _report(turns.undo(chosen_session(ref, load_config())), as_json)
 
 
 @click.command()
@@ -47,11 +49,7 @@ def undo(ref: str | None, as_json: bool) -> None:
 @json_option
 def redo(ref: str | None, as_json: bool) -> None:
     """Bring back the turn that undo last took."""
-    _report(turns.redo(_session(ref)), as_json)
-
-
-def _session(ref: str | None) -> Session:
-    return Session.load(ref) if ref else Session.last()
+    _report(turns.redo(chosen_session(ref, load_config())), as_json)
 
 
 def _report(undone: turns.Undone, as_json: bool) -> None:

@@ -40,7 +40,7 @@ def classify(
     if state == "-" or (state is None and not patch and not sys.stdin.isatty()):
         state = read_stdin(config)
     if patch:
-        diff = workspace_diff() if state is None else state
+        diff = workspace_diff(config=config) if state is None else state
         risks = summonr.rank_changes(diff, config=config, **seat)
         rows = [{"score": round(r.score, 2), "level": r.level, "path": r.path} for r in risks]
         listing(rows, as_json, "No changes.")

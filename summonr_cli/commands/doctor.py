@@ -15,6 +15,7 @@ from summonr import Config, Policy, SummonrError, WorkspaceError
 from summonr.endpoint import choose
 from summonr.session import LoggedRun, logged_runs
 from summonr_cli.output import json_option, listing, say, say_json, when
+from summonr_cli.settings import load_config
 
 
 @click.command()
@@ -23,7 +24,7 @@ from summonr_cli.output import json_option, listing, say, say_json, when
 def doctor(logs: bool, as_json: bool) -> int:
     """Check the program, git and the settings, and report runs that crashed or never ended."""
     try:
-        config = Config.load()
+        config = load_config()
     except SummonrError:  # The `config` line reports it. The logs are in the same home.
         config = Config()
     runs, most = logged_runs(config), config.limit.logs_listed

@@ -7,6 +7,7 @@ import click
 import msgspec
 
 from summonr import Config
+from summonr.describe import counted
 from summonr.endpoint import browse
 from summonr_cli.output import json_option, listing, note
 from summonr_cli.settings import load_config
@@ -41,11 +42,11 @@ def _record(row: browse.Status) -> dict[str, Any]:
 
 
 def _line(row: browse.Status) -> dict[str, str]:
-    count = f"{row.models} model{'' if row.models == 1 else 's'}{' (stale)' if row.stale else ''}"
+    count = "" if row.models is None else counted(row.models, "model")
     return {
         "name": row.name,
         "state": f"{row.failure} ({row.key})" if row.failure else row.state,
-        "models": "" if row.models is None else count,
+        "models": f"{count} (stale)" if row.stale else count,
         "endpoint": f"{row.model} @ {row.url}" if row.model else row.url,
         "note": row.detail,
     }

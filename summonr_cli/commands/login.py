@@ -90,7 +90,7 @@ def _log_in(endpoint: Endpoint, config: Config, wants_key: bool, check: bool) ->
     elif "sign_in" in methods and not wants_key and ("key" not in methods or _picks_plan(endpoint)):
         auth.sign_in(endpoint, config, show=show_page, paste=lambda: _ask("Paste the code: "))
         say(f"Signed in to {name}.")
-    elif source == "no key needed" and not wants_key:
+    elif source == auth.NO_KEY_NEEDED and not wants_key:
         state = "is ready" if endpoint.model else "has no model: pass --model when you start it"
         say(f"{name} needs no key, and {state}.")
     elif key := _ask(f"API key for {name}: ", secret=True):

@@ -8,6 +8,7 @@ import click
 import msgspec
 
 from summonr import Config
+from summonr.describe import counted
 from summonr.extend import mcp as servers
 from summonr_cli.commands.login import show_page
 from summonr_cli.output import json_option, listing, note, say, say_json
@@ -98,10 +99,6 @@ def remove(name: str) -> None:
     say(f"Removed {name}.")
 
 
-def tool_count(status: servers.Status) -> str:
-    return f"{status.tools} tool{'' if status.tools == 1 else 's'}"
-
-
 def _pairs(flag: str, words: tuple[str, ...]) -> dict[str, str]:
     pairs = [word.partition("=") for word in words]
     if not all(key and sign and not {" ", ":"} & set(key) for key, sign, _ in pairs):
@@ -111,7 +108,7 @@ def _pairs(flag: str, words: tuple[str, ...]) -> dict[str, str]:
 
 def _report(status: servers.Status, config: Config) -> int:
     if status.state == "ready":
-        say(f"{status.name}: {tool_count(status)}")
+        say(f"{status.name}: {counted(status.tools, 'tool')}")
         return 0
     note(f"error: {status.name} {status.state}\nSee [mcp.{status.name}] in {config.file}.")
     return 1
@@ -121,7 +118,7 @@ def _line(status: servers.Status) -> dict[str, str]:
     behind = ", behind the mcp tool" if status.deferred else ""
     return {
         "name": status.name,
-        "tools": tool_count(status),
+        "tools": counted(status.tools, "tool"),
         "schemas": f"{status.schema_bytes:,} bytes{behind}",
         "state": status.state,
     }

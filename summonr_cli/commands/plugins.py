@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from summonr import Config
+from summonr.describe import counted
 from summonr.extend import plugins
 from summonr_cli.output import json_option, listing, note, say
 from summonr_cli.settings import load_config
@@ -55,10 +56,9 @@ def uninstall(name: str) -> None:
 
 def _connects(name: str, config: Config) -> bool:
     from summonr.extend.mcp import connect
-    from summonr_cli.commands.mcp import tool_count
 
     status = connect(name, config)
-    say(f"{name}: {tool_count(status) if status.state == 'ready' else status.state}")
+    say(f"{name}: {counted(status.tools, 'tool') if status.state == 'ready' else status.state}")
     return not status.failed
 
 
@@ -77,6 +77,5 @@ def _record(row: plugins.Listed) -> dict[str, Any]:
 def _line(row: plugins.Listed) -> dict[str, Any]:
     record = _record(row)
     adds = ", ".join(f"{kind}: {len(names)}" for kind, names in record["adds"].items())
-    return {key: record[key] for key in ("name", "version", "state")} | {
-        "adds": row.problem or adds
-    }
+    line = {key: record[key] for key in ("name", "version", "state")}
+    return line | {"adds": row.problem or adds}

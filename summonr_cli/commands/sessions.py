@@ -9,6 +9,7 @@ import click
 from summonr import Config, Session, SessionError
 from summonr.session import Listed, Profile, find
 from summonr_cli.output import json_option, listing, note, say, say_json, when
+from summonr_cli.settings import load_config
 
 _FORMATS = {"secs": "{:.2f}", "tool_secs": "{:.2f}", "cache_hit": "{:.0%}", "cost": "${:.4f}"}
 
@@ -19,12 +20,13 @@ _FORMATS = {"secs": "{:.2f}", "tool_secs": "{:.2f}", "cache_hit": "{:.0%}", "cos
 @json_option
 def sessions(text: Sequence[str], archived: bool, as_json: bool) -> None:
     """List sessions, latest first, or those whose name or messages contain TEXT."""
-    found = find(Config.load(), " ".join(text), archived=archived)
+    found = find(load_config(), " ".join(text), archived=archived)
     if as_json:
-        return say_json(found)
+        say_json(found)
+        return
     empty = "No session matches." if text else "No sessions yet."
     advice = "" if archived else " `--all` looks in the archive too."
-    return listing([_row(session) for session in found], False, empty + advice)
+    listing([_row(session) for session in found], False, empty + advice)
 
 
 def _row(session: Listed) -> dict[str, Any]:
@@ -42,7 +44,7 @@ def _row(session: Listed) -> dict[str, Any]:
 @click.option("--json", "as_json", is_flag=True, help="Print the journal, one record a line.")
 def export(ref: str | None, as_json: bool) -> None:
     """Print the session REF (a name, an id or a prefix), or the last one here, as Markdown."""
-    session = _chosen(ref, Config.load())
+    session = chosen_session(ref, load_config())
     if as_json:  # JSON leaves these control characters as they are, and a terminal obeys them.
         text = re.sub("[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", session.to_jsonl())
         click.echo(text.encode(), nl=False)
@@ -57,43 +59,42 @@ def export(ref: str | None, as_json: bool) -> None:
 @json_option
 def profile(ref: str | None, everything: bool, last: int | None, as_json: bool) -> None:
     """Show the time, tokens, cache hits and cost of the session REF, or the last one here."""
-    config = Config.load()
+    config = load_config()
     if everything or last:
         if ref:
             raise click.UsageError("Give a session, or --all or --last, but not both.")
         spent, rounds = _added_up(Session.list(config, archived=True)[:last]), []
     else:
-        spent = _chosen(ref, config).profile()
+        spent = chosen_session(ref, config).profile()
         rounds = spent.by_round()
     tables = {"rounds": rounds, "tools": spent.by_tool(), "roles": spent.by_role()}
     if as_json:
-        return say_json(tables | {"total": spent.total()})
+        say_json(tables | {"total": spent.total()})
+        return
     for rows in filter(None, tables.values()):
         _table(rows)
         say("")
-    return _table([spent.total()])
+    _table([spent.total()])
 
 
-def _chosen(ref: str | None, config: Config) -> Session:
+def chosen_session(ref: str | None, config: Config) -> Session:
+    """The session `ref`, or the last one in this folder."""
     return Session.last(".", config) if ref is None else Session.load(ref, config)
 
 
-def _added_up(chosen: list[Session]) -> Profile:
+def _added_up(remaining: list[Session]) -> Profile:
     total = Profile()
-    while chosen:  # Each is let go once it is counted.
+    while remaining:  # Each is let go once it is counted.
         try:
-            total += chosen.pop().profile()
+            total += remaining.pop().profile()
         except SessionError as error:
             note(f"Skipped: {error}")
     return total
 
 
 def _table(rows: Sequence[dict[str, Any]]) -> None:
-    listing(
-        [{key: _shown(key, value) for key, value in row.items()} for row in rows],
-        False,
-        header=True,
-    )
+    shown = [{key: _shown(key, value) for key, value in row.items()} for row in rows]
+    listing(shown, False, header=True)
 
 
 def _shown(key: str, value: object) -> str:

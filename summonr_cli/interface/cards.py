@@ -23,6 +23,7 @@ from summonr_cli.interface.text import (
 
 BAR = "  │ "
 _LEDGER = {"[x]": DIM, "[/]": f"{ACCENT} {BOLD}", "[!]": BAD, "[ ]": ""}
+_DIFF_STYLES = {"+": ADDED, "-": REMOVED, "@": f"{CODE} {DIM}"}
 _FILE_HEADS = ("diff ", "index ", "--- ", "+++ ", "new file", "deleted file")
 _ROWS_A_LINE = 3  # A line of minified code would fill the screen.
 
@@ -99,15 +100,13 @@ def diff(text: str, *, names: bool = True) -> list[Line]:
     source, in_head = text.rstrip("\n").split("\n"), True
     for line, following in zip(source, [*source[1:], ""], strict=True):
         starts_file = line.startswith("--- ") and following.startswith("+++ ")
-        if line.startswith("diff ") or (starts_file and not in_head) or (starts_file and not rows):
+        if line.startswith("diff ") or (starts_file and not (in_head and rows)):
             path = line.rpartition(" b/")[2] if line[0] == "d" else _path(line, following)
             rows.append([(BOLD, path)])
             in_head = True
         in_head = in_head and not line.startswith("@@")
         if not (in_head and line.startswith(_FILE_HEADS)):
-            rows.append(
-                [({"+": ADDED, "-": REMOVED, "@": f"{CODE} {DIM}"}.get(line[:1], ""), line)]
-            )
+            rows.append([(_DIFF_STYLES.get(line[:1], ""), line)])
     return [row for row in rows if names or row[0][0] != BOLD]
 
 

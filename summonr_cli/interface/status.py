@@ -42,10 +42,9 @@ def footer(agent: Agent, effort: str | None, branch: str, width: int) -> Line:
 def _spending(agent: Agent) -> tuple[str, bool]:
     session, window = agent.session, agent.endpoint.context_window
     usage, tokens = session.usage, session.prompt_tokens if session.turns else 0
+    used = f"{tokens / window:.0%} of {amount(window)}" if window else amount(tokens)
     parts = (
-        f"context {tokens / window:.0%} of {amount(window)}"
-        if window
-        else f"context {amount(tokens)}",
+        f"context {used}",
         f"cache {usage.cached / usage.prompt:.0%}" if usage.prompt else "",
         f"${session.cost:.{2 if session.cost >= 1 else 4}f}" if session.cost else "",
     )

@@ -10,9 +10,10 @@ if TYPE_CHECKING:
     from summonr.endpoint.auth.own import add_endpoint, draft_endpoint, remove_endpoint
     from summonr.endpoint.auth.plaintext import move_plaintext_keys
     from summonr.endpoint.auth.subscription import asign_in, sign_in
-    from summonr.endpoint.credentials import key_source
+    from summonr.endpoint.credentials import NO_KEY_NEEDED, key_source
 
 __all__ = [
+    "NO_KEY_NEEDED",
     "Auth",
     "add_endpoint",
     "asign_in",
@@ -28,7 +29,7 @@ __all__ = [
 
 # Loaded on first use: every run imports this package, and few sign in.
 _MODULES = {
-    "keys": ("key_source", "log_out", "login_methods", "save_key"),
+    "keys": ("NO_KEY_NEEDED", "key_source", "log_out", "login_methods", "save_key"),
     "own": ("add_endpoint", "draft_endpoint", "remove_endpoint"),
     "plaintext": ("move_plaintext_keys",),
     "subscription": ("asign_in", "sign_in"),

@@ -64,9 +64,8 @@ def names(seat: Seat) -> list[Suggestion]:
     found = [(f"/{name}", command.help) for name, command in COMMANDS.items()]
     with contextlib.suppress(SummonrError):  # A broken extension is reported by the next run.
         for entry in (entry for each in seat.agent.extensions for entry in each.entries()):
-            found.append(
-                (f"{'@' if entry.kind == 'resource' else '/'}{entry.name}", entry.description)
-            )
+            sign = "@" if entry.kind == "resource" else "/"
+            found.append((sign + entry.name, entry.description))
     return found
 
 

@@ -12,6 +12,7 @@ from summonr_cli.interface.commands import COMMANDS
 from summonr_cli.interface.text import ACCENT, BOLD, CODE, DIM, amount, columns
 
 _BAR = 24
+_KINDS = {"user": "Your prompts", "assistant": "Replies and calls"}
 _KEYS = {
     "enter": "Send; during a turn, steer it",
     "alt+enter, ctrl+j": "New line",
@@ -58,10 +59,8 @@ def _sizes(session: Session) -> Counter[str]:
         sizes["Tool definitions"] = len(msgspec.json.encode(prefix.tools))
     tools = {call.id: call.name for message in session.context for call in message.calls}
     for message in session.context:
-        kinds = {"user": "Your prompts", "assistant": "Replies and calls"}
-        sizes[kinds.get(message.role) or f"Results of {tools.get(message.call_id)}"] += size(
-            message
-        )
+        kind = _KINDS.get(message.role) or f"Results of {tools.get(message.call_id)}"
+        sizes[kind] += size(message)
     return sizes
 
 

@@ -83,7 +83,7 @@ async def login(ui: Interface, text: str) -> None:
 async def _log_in(ui: Interface, endpoint: Endpoint) -> bool:
     config, methods = ui.seat.config, auth.login_methods(endpoint)
     source = auth.key_source(endpoint, config)
-    if not methods or source == "no key needed":
+    if not methods or source == auth.NO_KEY_NEEDED:
         with ui.working(f"Asking {endpoint.name}"):
             if (found := await browse.probe(endpoint, config)).failure:
                 raise ConfigError(found.detail or f"{endpoint.name}: {found.failure}")

@@ -104,9 +104,8 @@ async def model(ui: Interface, text: str) -> None:
     ui.seat.reload()
     match text.split():
         case []:
-            if pick := await pick_model(
-                ui, "Pick a model (dollars per million tokens in / out, and the window)"
-            ):
+            title = "Pick a model (dollars per million tokens in / out, and the window)"
+            if pick := await pick_model(ui, title):
                 await use(ui, *pick)
         case [name] if not is_endpoint(name, ui.seat.config):
             await use(ui, ui.seat.agent.endpoint.name, name)

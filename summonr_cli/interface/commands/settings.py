@@ -33,11 +33,9 @@ def _modules(ui: Interface) -> dict[str, tuple[str, str]]:
     rows = {}
     for each in module_states(ui.seat.config, ui.seat.workspace):
         is_on = each.on or (each.name, each.source) == ("task", "default")
-        about = (
-            "This project keeps it off"
-            if each.source == "project"
-            else each.description.split(";")[0]
-        )
+        about = each.description.split(";")[0]
+        if each.source == "project":
+            about = "This project keeps it off"
         rows[each.name] = ("on" if is_on else "off", about)
     return rows
 

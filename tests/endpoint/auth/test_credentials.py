@@ -241,6 +241,13 @@ def test_the_command_says_once_that_it_moved_a_key(home):
     assert {request.headers["authorization"] for request in model.requests} == {"Bearer sk-secret"}
 
 
+@pytest.mark.parametrize("command", ["sessions", "undo", "doctor"])
+def test_a_command_that_needs_no_key_moves_it_too(home, command):
+    (home / "config.toml").write_text('[endpoint.deepseek]\napi_key = "sk-secret"\n')
+    assert "Moved the api_key" in summonr(command).stderr
+    assert "sk-secret" not in (home / "config.toml").read_text()
+
+
 def test_a_start_with_nothing_to_move_loads_nothing_heavy(home):
     code = """
 import sys
