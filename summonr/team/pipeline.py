@@ -94,7 +94,9 @@ class _Stages:
 
     async def through(self) -> Ending:
         crew, run = self._crew, self._run
-        if run.stage == "triage" and (dirty := await blocking(crew.trees.user.dirty)):
+        if run.stage == "triage" and (
+            dirty := await blocking(crew.trees.user.dirty, run.plan_file)
+        ):
             crew.note(f"The workers do not see your uncommitted changes to {named(dirty)}.")
         if not run.lanes:
             await triage(crew)

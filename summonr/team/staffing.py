@@ -36,7 +36,7 @@ def hire(
     if (run.attended or vendor != BUILT_IN) and restricted:
         raise ConfigError(
             "A policy, or a cap on dollars or tokens, holds only for unattended built-in workers. "
-            "Use those, or leave it out."
+            "Use those, or start a run without it."
         )
     if vendor == BUILT_IN:
         if needed:

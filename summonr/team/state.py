@@ -80,6 +80,8 @@ class TeamResult(Struct, kw_only=True):
     version: int = 1
     id: str
     plan: str
+    plan_file: str = ""
+    """The file that `plan` was read from, if any."""
     workspace: str
     target: str
     """The user's branch; "" for a detached HEAD."""

@@ -5,41 +5,29 @@ import dataclasses
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
+
+import msgspec
 
 from summonr.budget import Budget
-from summonr.config import Config, expect, suggest
+from summonr.config import Config, expect, instance
 from summonr.endpoint import Effort, Endpoint
 from summonr.engine.streams import AsyncStream, Feed, OnEvent, Stream
 from summonr.errors import ConfigError
 from summonr.policy import Policy
 from summonr.ports import Approve
-from summonr.team import briefs, cleanup, staffing
+from summonr.team import cleanup, orders, staffing
 from summonr.team.crew import Crew, blocking
-from summonr.team.pipeline import proceed, reopen
-from summonr.team.plan import REPAIR, Plan, globs
-from summonr.team.state import LaneResult, TeamResult
+from summonr.team.orders import Order, PlanLike, RunOptions
+from summonr.team.pipeline import proceed
+from summonr.team.state import TeamResult
 from summonr.team.store import Store
 from summonr.team.trees import Trees
-from summonr.team.triage import adopt, tracked
 from summonr.team.vendors import BUILT_IN, SERVER, WORKER_MARK
-from summonr.work.checks import describe, listed
-from summonr.work.plan import plan_text
+from summonr.work.checks import listed
 from summonr.workspace.worktrees.checkout import Checkout
-
-PlanLike = Plan | str | os.PathLike[str]
-_Setup = Callable[[Store, Checkout], TeamResult]
-
-
-class RunOptions(TypedDict, total=False):
-    review: bool
-    """Hold the checked work on a side branch until `merge`."""
-    local: bool
-    """Land on the current branch even if the repository has a remote."""
-    attended: bool
-    """Run each worker interactively in tmux, with no watchdog."""
 
 
 class Team:
@@ -79,7 +67,7 @@ class Team:
             raise ConfigError(f"The workspace {self.workspace} is not a folder. Name another.")
         self.config, self.budget = config or Config.load(), budget or Budget()
         self.approve, self.on_event = approve, on_event
-        self._endpoint, self._policy = endpoint, policy
+        self._endpoint = endpoint
         self._vendor = staffing.chosen_vendor(vendor, has_endpoint=endpoint is not None)
         check = expect("check", check, str | tuple[str, ...] | None)
         self._settings: dict[str, Any] = {
@@ -88,6 +76,7 @@ class Team:
             "model": model,
             "effort": effort,
             "check": None if check is None else listed(check, "`check`"),
+            "policy": _stored(instance("policy", policy, Policy)),
         }
 
     def run(self, plan: PlanLike, **options: Unpack[RunOptions]) -> TeamResult:
@@ -102,30 +91,30 @@ class Team:
         self, slug: str, correction: str, *, allow: Sequence[str] = (), run: str | None = None
     ) -> TeamResult:
         """Run one lane again, then go on. `allow` adds to its files; other strays are undone."""
-        return self._wait(self._fixing(slug, correction, allow, run))
+        return self._wait(orders.fix(slug, correction, allow, run, self.config))
 
     async def afix(
         self, slug: str, correction: str, *, allow: Sequence[str] = (), run: str | None = None
     ) -> TeamResult:
-        return await self._await(self._fixing(slug, correction, allow, run))
+        return await self._await(orders.fix(slug, correction, allow, run, self.config))
 
     def merge(
         self, run: str | None = None, *, local: bool = False, allow_test_edits: bool = False
     ) -> TeamResult:
         """Land a run, by default the latest in review. What has changed is checked first."""
-        return self._wait(_merging(run, local, allow_test_edits))
+        return self._wait(orders.merge(run, local, allow_test_edits))
 
     async def amerge(
         self, run: str | None = None, *, local: bool = False, allow_test_edits: bool = False
     ) -> TeamResult:
-        return await self._await(_merging(run, local, allow_test_edits))
+        return await self._await(orders.merge(run, local, allow_test_edits))
 
     def resume(self, run: str | None = None) -> TeamResult:
         """Go on with a run: its unfinished, failed and hung lanes, and then the rest."""
-        return self._wait(_resuming(run))
+        return self._wait(orders.resume(run))
 
     async def aresume(self, run: str | None = None) -> TeamResult:
-        return await self._await(_resuming(run))
+        return await self._await(orders.resume(run))
 
     def status(self, run: str | None = None) -> TeamResult:
         """Where a run stands. Looking never disturbs it."""
@@ -140,7 +129,7 @@ class Team:
 
         It is `None` for a worker that is running outside tmux.
         """
-        return staffing.way_in(found := self.status(run), _lane(found, slug))
+        return staffing.way_in(found := self.status(run), orders.lane_of(found, slug))
 
     def abort(self, run: str | None = None) -> TeamResult:
         """End a run, from any thread or process. Unmerged work stays on named branches."""
@@ -161,64 +150,21 @@ class Team:
         with store.alone():
             return cleanup.collect(store, user, self.config)
 
-    def _starting(self, plan: PlanLike, options: RunOptions) -> _Setup:
-        for key in options.keys() - (known := RunOptions.__annotations__):
-            raise ConfigError(f"`run` has no option {key}.{suggest(key, known)}")
-        text = _text(plan, self.config)
+    def _starting(self, plan: PlanLike, options: RunOptions) -> Order:
+        settings = self._settings | {"vendor": self._vendor or BUILT_IN}
+        return orders.start(plan, options, self.workspace, settings, self.config)
 
-        def setup(store: Store, user: Checkout) -> TeamResult:
-            if not (base := user.tip("")):
-                raise ConfigError(f"Workers start from a commit, and {user.root} has none. Commit.")
-            run = TeamResult(
-                id=os.urandom(3).hex(),
-                plan=text,
-                workspace=str(self.workspace),
-                target=user.branch(),
-                base=base,
-                started=time.time(),
-                settings=self._settings | {"vendor": self._vendor or BUILT_IN},
-            )
-            if isinstance(plan, Plan):
-                if overlap := plan.overlap(tracked(run)):
-                    raise ConfigError(f"The lanes {overlap}. Give each file to one lane.")
-                adopt(run, plan)
-            same = (old for old in store.runs() if _task(old) == _task(run))
-            run = next((old for old in same if old.status == "interrupted"), run)
-            for key, value in options.items():
-                setattr(run, key, bool(value) or getattr(run, key))
-            return run
-
-        return setup
-
-    def _fixing(self, slug: str, correction: str, allow: Sequence[str], id: str | None) -> _Setup:
-        if not expect("correction", correction, str).strip():
-            raise ConfigError("The correction is empty. Say what the worker should do differently.")
-        added = globs(allow)
-
-        def setup(store: Store, user: Checkout) -> TeamResult:
-            run = store.find(id, unfinished=True)
-            trees = Trees(run, user, self.config)
-            if slug == REPAIR and run.commit:
-                reopen(run, trees, slug, briefs.repair(describe(run.checks)))
-            if (lane := _lane(run, slug)).state == "conflict":
-                reopen(run, trees, slug, lane.instructions)
-            lane.state, lane.files = "waiting", (*lane.files, *added)
-            lane.corrections.append(correction)
-            return run
-
-        return setup
-
-    def _wait(self, setup: _Setup) -> TeamResult:
+    def _wait(self, order: Order) -> TeamResult:
         done: list[TeamResult] = []
-        stream = Stream(lambda feed: self._execute(setup, feed, done), self.on_event)
+        stream = Stream(lambda feed: self._execute(order, feed, done), self.on_event)
         with self._watcher(done), stream as events:
             for _ in events:
                 pass
         return done[0]
 
-    async def _await(self, setup: _Setup) -> TeamResult:
+    async def _await(self, order: Order) -> TeamResult:
         done: list[TeamResult] = []
-        stream = AsyncStream(lambda feed: self._execute(setup, feed, done), self.on_event)
+        stream = AsyncStream(lambda feed: self._execute(order, feed, done), self.on_event)
         with self._watcher(done):
             async with stream as events:
                 async for _ in events:
@@ -236,13 +182,13 @@ class Team:
                 return watching(runs, self.config.limit)
         return contextlib.nullcontext()
 
-    async def _execute(self, setup: _Setup, feed: Feed, done: list[TeamResult]) -> None:
+    async def _execute(self, order: Order, feed: Feed, done: list[TeamResult]) -> None:
         if os.environ.get(WORKER_MARK):
             raise ConfigError("A team's worker cannot start a team. Do the work yourself.")
         store, user = await blocking(self._store)
         with contextlib.ExitStack() as held:
             await blocking(held.enter_context, store.alone())
-            done.append(run := await blocking(setup, store, user))
+            done.append(run := await blocking(order, store, user))
             await proceed(self._crew(run, store, user, feed))
 
     def _crew(self, run: TeamResult, store: Store, user: Checkout, feed: Feed) -> Crew:
@@ -252,8 +198,9 @@ class Team:
             run.validated = ""
         run.settings |= {key: given for key, given in self._settings.items() if given is not None}
         servers = self.config.mcp | {SERVER: {"enabled": False}}
+        own_policy = run.settings.get("policy")
         # The user's policy files count even where they are not committed.
-        policy = (self._policy or Policy()).merged(self.config, Path(run.workspace))
+        policy = Policy(**own_policy or {}).merged(self.config, Path(run.workspace))
         options = {
             "endpoint": self._endpoint or run.settings["endpoint"],
             "model": run.settings["model"],
@@ -263,7 +210,7 @@ class Team:
             "config": dataclasses.replace(self.config, mcp=servers),
             "approve": self.approve,
         }
-        restricted = self.budget.capped or self._policy is not None
+        restricted = self.budget.capped or own_policy is not None
         worker, attended = staffing.hire(run, store.folder(run), options, restricted=restricted)
         return Crew(
             run=run,
@@ -282,55 +229,8 @@ class Team:
         return Store(user := Checkout.holding(self.workspace)), user
 
 
-def _merging(id: str | None, local: bool, allow_test_edits: bool) -> _Setup:
-    def setup(store: Store, _: Checkout) -> TeamResult:
-        held = (run.id for run in store.runs() if run.status == "review")
-        run = store.find(id or next(held, None), unfinished=True)
-        run.reviewed |= run.status == "review"
-        run.local |= local
-        run.allow_test_edits |= allow_test_edits
-        return run
-
-    return setup
-
-
-def _resuming(id: str | None) -> _Setup:
-    def setup(store: Store, _: Checkout) -> TeamResult:
-        run = store.find(id, unfinished=True)
-        for lane in run.lanes:
-            lane.state = "waiting" if lane.state in ("failed", "hung") else lane.state
-        return run
-
-    return setup
-
-
-def _text(plan: PlanLike, config: Config) -> str:
-    """The plan as its workers read it."""
-    if isinstance(plan, Plan):
-        if len(plan.lanes) > (most := config.limit.team_lanes_max):
-            raise ConfigError(f"The plan has over {most} lanes. Raise limits.team_lanes_max.")
-        parts = [f"- {x.slug} ({', '.join(x.files)}): {x.instructions}" for x in plan.lanes]
-        last = [f"- At the end: {plan.integration}"] if plan.integration else []
-        text = "\n".join([f"Build {', '.join(x.slug for x in plan.lanes)}", "", *parts, *last])
-    elif isinstance(plan, str | os.PathLike):
-        text = plan_text(plan)
-    else:
-        raise ConfigError(f"`plan` must be a Plan, text or a path, not {type(plan).__name__}.")
-    if not text.strip():
-        raise ConfigError("The plan is empty. Say what to build.")
-    if "\0" in text:
-        raise ConfigError("The plan is not UTF-8 text. Save it as UTF-8.")
-    if len(data := text.encode(errors="replace")) > (most := config.limit.team_plan_bytes):
-        raise ConfigError(f"The plan is over {most:,} bytes. Split it up.")
-    return data.decode()
-
-
-def _task(run: TeamResult) -> tuple[str, str, str]:
-    return run.plan, run.workspace, run.target
-
-
-def _lane(run: TeamResult, slug: str) -> LaneResult:
-    if not (lane := run.lane(slug)):
-        lanes = ", ".join(lane.slug for lane in run.lanes) or "not chosen yet"
-        raise ConfigError(f"Run {run.id} has no lane {slug!r}. Its lanes are {lanes}.")
-    return lane
+def _stored(policy: Policy | None) -> dict[str, Any] | None:
+    """Its keywords, so that another process that goes on with the run is held to it too."""
+    if policy is None:
+        return None
+    return dict(msgspec.to_builtins(dataclasses.asdict(policy), enc_hook=os.fspath))

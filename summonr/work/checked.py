@@ -95,6 +95,11 @@ class CheckedTask(Task):
         return ()
 
     @property
+    def _file(self) -> str:
+        """The real path of the file that its text came from, or ""."""
+        return ""
+
+    @property
     def _needs_original_tests(self) -> bool:
         return False
 
@@ -173,7 +178,8 @@ class CheckedTask(Task):
         from summonr.work.isolate import isolated
 
         title, branch = self._identity()[2], state.options["branch"]
-        async with isolated(conversation, title, branch, state.file.setup, state.tree) as tree:
+        setup, name = state.file.setup, state.tree
+        async with isolated(conversation, title, branch, setup, name, self._file) as tree:
             if tree.name != state.tree:  # A new one has none of the earlier work.
                 state.tree, state.found, state.steps = tree.name, None, []
                 state.first_turn = len(conversation.session.turns)

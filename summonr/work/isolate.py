@@ -29,11 +29,13 @@ async def isolated(
     branch: str | None = None,
     setup: str | None = None,
     name: str | None = None,
+    plan_file: str = "",
 ) -> AsyncIterator[Worktree]:
     """Work in a new worktree, or in the kept one called `name`.
 
     A clean exit commits what the run changed and lands it, or else stops as `not_landed`. Any
-    other exit keeps the tree and names it.
+    other exit keeps the tree and names it. The model is given the text of `plan_file`, so the
+    tree need not have that.
     """
     run = conversation.run
     await clear_setup(run, setup)
@@ -42,7 +44,7 @@ async def isolated(
         try:
             with _moved(run, tree) as site:
                 fence = await in_thread(Fence, tree, site.shell)
-                _announce(run, tree, fence)
+                await _announce(run, tree, plan_file)
                 await prepare(tree, site, setup)
                 conversation.extensions.append(fence)
                 try:
@@ -93,7 +95,7 @@ def rescue(run: Run, tree: Worktree, paths: Collection[str]) -> None:
     try:
         folder = tree.config.folder("rescued", tree.name)
         note = f"{tree.rescue([tree.from_root(path) for path in paths], folder)}."
-    except (OSError, WorkspaceError) as error:
+    except (ConfigError, WorkspaceError) as error:
         raise Stop("not_landed", f"Not landed: {error}") from None
     run.warn(note)
     run.reason = f"{run.reason} {note}".strip()
@@ -142,10 +144,10 @@ def _added(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in env.items() if os.environ.get(name) != value}
 
 
-def _announce(run: Run, tree: Worktree, fence: Fence) -> None:
+async def _announce(run: Run, tree: Worktree, plan_file: str) -> None:
     run.tell(f"Working in {tree.workspace}")
-    if fence.unseen:
-        run.warn(f"The worktree does not have your uncommitted changes to {named(fence.unseen)}.")
+    if unseen := await in_thread(tree.user.dirty, plan_file):
+        run.warn(f"The worktree does not have your uncommitted changes to {named(unseen)}.")
 
 
 def _set_aside(run: Run, tree: Worktree, error: BaseException) -> None:

@@ -52,6 +52,10 @@ class Steps(CheckedTask):
         return "steps", self._text, self._parsed.title
 
     @property
+    def _file(self) -> str:
+        return plan_file(self.plan)
+
+    @property
     def _own_commands(self) -> Sequence[str]:
         return [command for step in self._parsed.steps for command in step.checks]
 
@@ -98,6 +102,12 @@ class Steps(CheckedTask):
         commands = list(dict.fromkeys([*state.commands, *own]))
         prompt = "\n\n".join(filter(None, texts))
         return Aim(f"step {number}", prompt, commands, attempts, final, ledger=ledger)
+
+
+def plan_file(plan: str | os.PathLike[str]) -> str:
+    """The real path of the file that `plan` names; "" if it is the plan itself."""
+    is_text = isinstance(plan, str) and not os.path.isfile(plan)
+    return "" if is_text else os.path.realpath(os.path.expanduser(plan))
 
 
 def _roman(number: int) -> str:

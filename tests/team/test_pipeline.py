@@ -346,3 +346,26 @@ def test_a_notebook_asks_nobody_to_approve_a_workers_call(repo, model, cast, not
     cast["a"] = [shell("touch a.txt")]
     result = team(model, policy=Policy(ask=["touch"]), on_event=print).run(plan("a"))
     assert result.lanes[0].state == "failed" and not notebook
+
+
+@pytest.mark.parametrize("go_on", [lambda t: t.resume(), lambda t: t.fix("a", "Again.")])
+def test_a_run_keeps_its_policy_until_it_is_given_another(repo, model, cast, tmp_path, go_on):
+    cast["a"] = [shell("touch a.txt")]
+    policy = Policy(deny=["touch"], write_roots=[tmp_path / "out"])
+    assert team(model, policy=policy).run(plan("a")).lanes[0].state == "failed"
+    assert go_on(team(model)).lanes[0].state == "failed"
+    assert "denies `touch`" in model.requests[-1].last
+    with pytest.raises(ConfigError, match="built-in workers"):
+        go_on(team(vendor="codex"))
+    assert go_on(team(model, policy=Policy())).ok
+
+
+def test_a_plans_file_follows_the_teams_limit_and_is_no_unseen_change(repo, model):
+    write_files(repo, {"plan.md": "Build it. " * 110_000, "draft.txt": ""})
+    with pytest.raises(ConfigError, match="team_plan_bytes"):
+        team(model).run("plan.md")
+    with pytest.raises(ConfigError, match="Use those"):  # Which comes after the plan is read.
+        team(None, {"team_plan_bytes": 2**21}, vendor="codex", policy=Policy()).run("plan.md")
+    write_files(repo, {"plan.md": "Build it."})
+    notes = team(model).run("plan.md").notes
+    assert notes[0] == "The workers do not see your uncommitted changes to draft.txt."

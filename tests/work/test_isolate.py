@@ -65,6 +65,15 @@ def test_a_goal_that_changes_nothing_makes_no_commit(repo):
     assert git(repo, "branch") == "* main"
 
 
+def test_the_plans_own_file_is_no_unseen_change(repo):
+    seen = []
+    write_files(repo, {"PLAN.md": "1. Look.", "draft.txt": ""})
+    with ScriptedModel(["Looked."]) as model:
+        assert Agent(model.endpoint, on_event=seen.append).run_steps("PLAN.md", worktree=True).ok
+    notices = [event.text for event in seen if isinstance(event, events.Notice)]
+    assert "The worktree does not have your uncommitted changes to draft.txt." in notices
+
+
 def test_a_tree_that_cannot_land_is_kept_and_named(repo):
     result, _ = goal([FIX, lambda _: commit(repo, {"other": "x"}) or "Fixed.", "done"])
     (kept,) = list_worktrees()

@@ -52,12 +52,12 @@ class Checkout(Repository):
     def contains(self, commit: str, ancestor: str) -> bool:
         return commit == ancestor or not self.git("rev-list", "-1", ancestor, f"^{commit}", "--")
 
-    def dirty(self) -> list[str]:
-        """The paths with uncommitted changes, apart from caches that git does not track."""
+    def dirty(self, apart_from: str = "") -> list[str]:
+        """The paths with uncommitted changes, less untracked caches and one file's real path."""
         options = ("--untracked-files=all", "--no-renames", "--ignore-submodules=none")
         rows = split(self.git("status", "--porcelain", "-z", *options))
         paths = (row[3:] for row in rows if not (row.startswith("??") and is_cache(row[3:])))
-        return list(dict.fromkeys(paths))
+        return [path for path in dict.fromkeys(paths) if str(self.root / path) != apart_from]
 
     def stamps(self, paths: Iterable[str]) -> dict[str, str]:
         """For each path, a text that changes when its file does."""

@@ -38,11 +38,6 @@ class Fence(Extension):
         self._escaped: set[str] = set()
         self._at_start = self._stamps()
 
-    @property
-    def unseen(self) -> list[str]:
-        """The user's uncommitted files when the work began, which the tree does not have."""
-        return list(self._at_start)
-
     def inspect(self) -> tuple[set[str], set[str]]:
         """What has changed in the user's checkout: by the model's commands, and by anyone else."""
         now = self._stamps()
