@@ -106,7 +106,8 @@ def _plain(value: Any) -> Any:
         case Tool():
             return value.name
         case CheckedTask():  # A plan counts by its text, wherever its file is.
-            return [*value._identity()[:2], _plain(_changed_fields(value, options_only=True))]
+            kind, text, _ = value._identity()
+            return [kind, text, _plain(_changed_fields(value, options_only=True))]
         case msgspec.Struct():
             return _plain(msgspec.to_builtins(value))
         case Task() if not dataclasses.is_dataclass(value):

@@ -1,11 +1,9 @@
 """Brings the merged work's lockfiles up to date, and runs the repository's checks on it."""
 
-import json
 import posixpath
 import shlex
 import shutil
 import time
-from pathlib import Path
 from typing import Self
 
 from summonr.engine.run import Run
@@ -13,7 +11,7 @@ from summonr.result import Check
 from summonr.team.crew import Crew, blocking
 from summonr.team.shared import is_shared, stale_lockfiles
 from summonr.team.trees import differing, in_workspace
-from summonr.work.checks import detected, listed, passed, run_checks
+from summonr.work.checks import detected, listed, npm_scripts, passed, run_checks
 from summonr.work.isolate import prepare
 from summonr.work.verify import Outcome, Verifier
 from summonr.workspace.git import split
@@ -52,7 +50,7 @@ class Checker:
         # Where the branch had no check of its own, there were no tests to weaken.
         run.verified = bool(run.checks) and passed(run.checks) and not self._before
         run.verified |= self._harness.verified
-        scripts = _scripts(self._tree.workspace)
+        scripts = npm_scripts(self._tree.workspace)
         starts = (f"npm run {name}" for name in ("dev", "start") if name in scripts)
         run.how_to_run = run.how_to_run or next(starts, "")
         return outcome
@@ -64,7 +62,8 @@ class Checker:
                 return list(listed(configured))
         if not crew.config.trust:
             return []
-        declared = [f"npm run {name}" for name in ("typecheck", "build") if name in _scripts(root)]
+        scripts = npm_scripts(root)
+        declared = [f"npm run {name}" for name in ("typecheck", "build") if name in scripts]
         return [*declared, *detected(root)]
 
     async def _regenerate_lockfiles(self) -> list[Check]:
@@ -90,10 +89,3 @@ class Checker:
         paths = filter(is_shared, in_workspace(self._tree, self._tree.uncommitted()))
         if commit := self._tree.commit(paths, "Update the lockfiles").commit:
             self._crew.trees.park(commit)
-
-
-def _scripts(root: Path) -> list[str]:
-    try:
-        return list(json.loads((root / "package.json").read_bytes())["scripts"])
-    except (OSError, ValueError, LookupError, TypeError):
-        return []

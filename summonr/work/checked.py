@@ -4,7 +4,7 @@ import abc
 import contextlib
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 import msgspec
 from msgspec import Struct
@@ -35,6 +35,14 @@ class Options(TypedDict, total=False):
     protect: str | Sequence[str]
     worktree: bool
     branch: str | None
+
+
+class Identity(NamedTuple):
+    kind: str
+    text: str
+    """What the same task is known again by."""
+    title: str
+    """For a commit."""
 
 
 class Unfinished(Struct):
@@ -83,8 +91,7 @@ class CheckedTask(Task):
             raise ConfigError("`branch` is empty. Name the branch for the work.")
 
     @abc.abstractmethod
-    def _identity(self) -> tuple[str, str, str]:
-        """Its kind, the text by which the same task is known again, and a title for a commit."""
+    def _identity(self) -> Identity: ...
 
     @abc.abstractmethod
     async def _work(self, driver: Driver, state: Unfinished, baseline: list[Check]) -> None: ...
@@ -104,7 +111,8 @@ class CheckedTask(Task):
         return False
 
     async def perform(self, conversation: Conversation, attachments: Parts) -> None:
-        run, (kind, text, _) = conversation.run, self._identity()
+        run = conversation.run
+        kind, text, _ = self._identity()
         state = self._state(run)
         first, *rest = (await conversation.rewritten(text, attachments)).parts
         objective = first.text if isinstance(first, Text) else text
@@ -142,7 +150,8 @@ class CheckedTask(Task):
 
     def _state(self, run: Run) -> Unfinished:
         """Where the same task last stopped in this session, or a fresh start."""
-        (kind, text, _), session, root = self._identity(), run.session, str(run.site.root)
+        kind, text, _ = self._identity()
+        session, root = run.session, str(run.site.root)
         options = {f.name: getattr(self, f.name) for f in fields(self) if f.kw_only and f.init}
         old = Unfinished.read(session, kind)
         if not old or (old.task, old.workspace) != (text, root):
@@ -177,7 +186,7 @@ class CheckedTask(Task):
             return
         from summonr.work.isolate import isolated
 
-        title, branch = self._identity()[2], state.options["branch"]
+        title, branch = self._identity().title, state.options["branch"]
         setup, name = state.file.setup, state.tree
         async with isolated(conversation, title, branch, setup, name, self._file) as tree:
             if tree.name != state.tree:  # A new one has none of the earlier work.

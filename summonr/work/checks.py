@@ -69,13 +69,17 @@ def project_checks(run: Run, file: CheckFile) -> tuple[str, ...]:
 
 def detected(root: Path) -> tuple[str, ...]:
     found = [command for name, command in _DETECTED.items() if (root / name).is_file()]
-    try:
-        script = json.loads((root / "package.json").read_bytes())["scripts"]["test"]
-    except (OSError, ValueError, LookupError, TypeError):
-        script = None
+    script = npm_scripts(root).get("test")
     if script and "no test specified" not in str(script):  # What `npm init` writes.
         found.append("npm test")
     return tuple(found)
+
+
+def npm_scripts(root: Path) -> dict[str, object]:
+    try:
+        return dict(json.loads((root / "package.json").read_bytes())["scripts"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}
 
 
 async def require_programs(run: Run, commands: Iterable[str]) -> None:

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from summonr.errors import ConfigError, SessionError
 from summonr.result import Check
 from summonr.session import Session
-from summonr.work.checked import CheckedTask, Options, Unfinished
+from summonr.work.checked import CheckedTask, Identity, Options, Unfinished
 from summonr.work.driver import Aim, Driver
 
 
@@ -38,8 +38,8 @@ class Goal(CheckedTask):
             )
         return cls(state.task, **state.options)
 
-    def _identity(self) -> tuple[str, str, str]:
-        return "goal", self.objective, self.objective
+    def _identity(self) -> Identity:
+        return Identity("goal", self.objective, self.objective)
 
     @property
     def _needs_original_tests(self) -> bool:

@@ -13,7 +13,7 @@ from summonr.engine.conversation import Conversation
 from summonr.errors import ConfigError, Stop
 from summonr.events import Ledger
 from summonr.result import Check
-from summonr.work.checked import CheckedTask, Unfinished
+from summonr.work.checked import CheckedTask, Identity, Unfinished
 from summonr.work.driver import Aim, Driver
 from summonr.work.plan import StepList, TooLong, headline, parse, plan_text, within
 from summonr.work.task import Parts
@@ -48,8 +48,8 @@ class Steps(CheckedTask):
     def _parsed(self) -> StepList:
         return parse(self._text)
 
-    def _identity(self) -> tuple[str, str, str]:
-        return "steps", self._text, self._parsed.title
+    def _identity(self) -> Identity:
+        return Identity("steps", self._text, self._parsed.title)
 
     @property
     def _file(self) -> str:
