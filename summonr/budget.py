@@ -128,7 +128,9 @@ class Budget:
             if self.tokens is not None:
                 spent.append(f"{self.spent_tokens:,} of {self.tokens:,} tokens")
             raise Stop(
-                "budget", f"The budget cannot pay for another request: {' and '.join(spent)} used."
+                "budget",
+                "The budget cannot pay for another request, of up to "
+                f"{quote.prompt + quote.least_output:,} tokens: {' and '.join(spent)} used.",
             )
         usd = quote.prompt * quote.input_usd + output * quote.output_usd
         return Hold(quote.prompt + output, usd, output)

@@ -46,7 +46,7 @@ def summary(result: Result[Any]) -> str:
     parts = [
         result.status + (", verified" if result.verified else ""),
         f"{counted(len(result.changed), 'file')} changed" if result.changed else "",
-        f"on branch {result.branch}" if result.branch else "",
+        f"on branch {result.branch}" if result.branch and result.commit else "",
         f"{'about ' * result.usage.estimated}{result.usage.total:,} tokens",
         f"${result.cost:.4f}" if result.cost else "",
         f"session {result.session.short_id}",

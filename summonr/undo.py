@@ -32,7 +32,7 @@ class Undone:
     """Branches that moved, and whatever else the user should know."""
 
     def __str__(self) -> str:
-        prompt = " ".join(self.prompt.split())
+        prompt = " ".join(self.prompt.partition("\n\n")[0].split())
         prompt = prompt if len(prompt) <= _PROMPT_CHARS else f"{prompt[:_PROMPT_CHARS]}..."
         lines = [f"Restored {path}" for path in self.restored[:_FILES_SHOWN]]
         if len(self.restored) > _FILES_SHOWN:
@@ -90,7 +90,9 @@ def _rewind(session: Session, turn: Turn, action: Literal["undo", "redo"]) -> Un
     if turn.changes:
         files = _checkpoints(session).restore(turn.changes, forward=action == "redo")
     session.append((TurnUndone if action == "undo" else TurnRedone)(time.time()))
-    return Undone(action, turn.prompt, files.restored, files.left, files.notes)
+    earlier = ["Earlier turns of the same run are still in place. Undo again for each."]
+    notes = files.notes + (earlier if turn.follows and action == "undo" else [])
+    return Undone(action, turn.prompt, files.restored, files.left, notes)
 
 
 def _checkpoints(session: Session) -> Checkpoints:

@@ -82,7 +82,9 @@ def invoke(command: click.Command, args: Sequence[str], name: str) -> int:
         code = command.main(args, name, standalone_mode=False, help_option_names=["-h", "--help"])
     except click.UsageError as error:
         path = error.ctx.command_path if error.ctx else name
-        note(f"error: {error.format_message()}\nSee `{path} --help`.")
+        split = isinstance(error, click.NoSuchOption) and "--check" in args
+        advice = ' If it belongs to the check, quote that whole: --check "pytest -q".' * split
+        note(f"error: {error.format_message()}{advice}\nSee `{path} --help`.")
     except (SummonrError, click.ClickException, OSError) as error:
         note(f"error: {error}")
     except click.Abort:

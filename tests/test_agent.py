@@ -289,6 +289,7 @@ def test_a_wrong_argument_is_named(options, message):
         ("Go", {"attachments": ["missing.png"]}, "no file"),
         ("Go", {"attachments": [b"\0\1"]}, "not UTF-8 text"),
         ("Go", {"output": 3}, "no JSON Schema"),
+        ("Go", {"output": {"type": "object"}}, "Give a type"),
     ],
 )
 def test_a_wrong_task_is_refused_before_any_request(task, options, message):
@@ -358,3 +359,13 @@ def test_an_empty_reply_is_not_the_end_of_the_work():
         assert Agent(model.endpoint).run("Go").text == "Found."
     with ScriptedModel(lambda _: "") as model:
         assert Agent(model.endpoint).run("Go").status == "stalled"
+
+
+def test_undo_says_when_earlier_turns_of_a_goal_remain():
+    script = [call("write", path="a", content=""), "Made.", "continue", "More.", "done"]
+    with ScriptedModel(script) as model:
+        agent = Agent(model.endpoint)
+        agent.run_goal("Make a", check="test -f a")
+    last, first = agent.undo(), agent.undo()
+    assert "still in place" in str(last) and not last.restored
+    assert "still in place" not in str(first) and first.restored == ["a"]

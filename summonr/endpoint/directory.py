@@ -46,7 +46,8 @@ class Directory:
             advice = suggest(name, self.names()) or " `summonr endpoints --all` lists them."
             raise ConfigError(
                 f"There is no endpoint '{name}'.{advice} "
-                f"To add it, run `summonr login {name} --url URL`."
+                f"A model goes in model= or --model. "
+                f"To add a server, run `summonr login {name} --url URL`."
             )
         preset = self.route(name)
         if preset and preset.off and not self._has_url(name):

@@ -55,6 +55,7 @@ class Conversation:
         self.tools: dict[str, Tool] = {}
         self.barred: dict[str, Tool] = {}
         """Tools that the policy hides. A call to one is refused with the policy's reason."""
+        self.has_spoken = False
         self.recorder: Recorder | None = None
         """The turn in progress. A child that inherits one works under its parent's checkpoint."""
 

@@ -27,7 +27,8 @@ async def taking_turn(conversation: Conversation, prompt: Message) -> AsyncItera
     """Journal and checkpoint a turn, however it ends."""
     run, session, inherited = conversation.run, conversation.session, conversation.recorder
     recorder = conversation.recorder = inherited or Recorder(run)
-    session.append(TurnBegun(time.time()), Said(prompt))
+    session.append(TurnBegun(time.time(), conversation.has_spoken), Said(prompt))
+    conversation.has_spoken = True
     run.emit(TurnStarted(conversation.role))
     status = "error"
     try:

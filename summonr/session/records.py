@@ -45,6 +45,8 @@ class PrefixSet(_Record, frozen=True, tag="prefix"):
 
 class TurnBegun(_Record, frozen=True, tag="turn"):
     at: float
+    follows: bool = False
+    """The turn before it belongs to the same run."""
 
 
 class TurnEnded(_Record, frozen=True, tag="turn_end"):

@@ -18,6 +18,8 @@ class Turn(Struct):
     at: float
     start: int
     """How many records came before it."""
+    follows: bool = False
+    """The turn before it belongs to the same run, as in a goal."""
     prompt: str = ""
     status: str | None = None
     """`None` while it runs, and after a crash until the session is next written to."""
@@ -49,8 +51,8 @@ class State:
                 self.usage += spend.usage
                 unpriced = self.cost is None or spend.cost is None
                 self.cost = None if unpriced else (self.cost or 0) + (spend.cost or 0)
-            case r.TurnBegun(at):
-                self.turns.append(Turn(at, self._count))
+            case r.TurnBegun(at, follows):
+                self.turns.append(Turn(at, self._count, follows))
                 self.undone.clear()
             case r.TurnEnded() if turn:
                 turn.status = record.status

@@ -23,7 +23,10 @@ def chosen(names: Iterable[str] | None) -> frozenset[str]:
         return _DEFAULT
     kept: frozenset[str] = expect("builtin_tools", names, frozenset[str])
     for name in kept - NAMES:
-        raise ConfigError(f"There is no built-in tool '{name}'.{suggest(name, NAMES, cutoff=0)}")
+        known = ", ".join(sorted(NAMES))
+        raise ConfigError(
+            f"There is no built-in tool '{name}'.{suggest(name, NAMES)} They are: {known}."
+        )
     return kept
 
 

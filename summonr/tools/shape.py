@@ -20,6 +20,8 @@ class Shape(Generic[T]):
     """Plain JSON types go to msgspec. Only richer ones pay pydantic's 50 ms of import."""
 
     def __init__(self, hint: Any) -> None:
+        if isinstance(hint, dict):
+            raise ConfigError("Give a type, such as a pydantic model, in place of a JSON Schema.")
         self.hint = hint
         self._adapter: TypeAdapter[T] | None = None
         try:

@@ -8,7 +8,7 @@ import re
 import typing
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from msgspec import Struct
 
@@ -20,6 +20,8 @@ from summonr.ports import Access
 from summonr.tools.context import ToolContext
 from summonr.tools.shape import Shape
 
+P = ParamSpec("P")
+R = TypeVar("R")
 Arguments = dict[str, Any]
 _ARGS_SECTION = re.compile(r"^(?:Args|Arguments|Parameters):\n((?:[ \t]+.*\n?|\n)*)", re.M)
 
@@ -61,15 +63,25 @@ class Tool:
         return self.function(*args, **kwargs)
 
 
+if TYPE_CHECKING:
+
+    class FunctionTool(Tool, Generic[P, R]):
+        """To a type checker, a decorated function keeps its signature."""
+
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+
 @overload
-def tool(function: Callable[..., Any], /, *, read_only: bool = ..., name: str = ...) -> Tool: ...
+def tool(
+    function: Callable[P, R], /, *, read_only: bool = ..., name: str = ...
+) -> FunctionTool[P, R]: ...
 @overload
 def tool(
     *,
     read_only: bool = ...,
     name: str = ...,
     access: Callable[[ToolContext, Arguments], Access] | None = ...,
-) -> Callable[[Callable[..., Any]], Tool]: ...
+) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
 def tool(
     function: Callable[..., Any] | None = None,
     /,

@@ -27,6 +27,8 @@ def report_format(path: str | os.PathLike[str], format: Format | None = None) ->
     """The form that `path` gets. Call it before a run, so that a bad name costs nothing."""
     if format and format not in _FORMATS.values():
         raise ConfigError(f"There is no report format {format!r}. Use json, markdown or junit.")
+    if not os.fspath(path):
+        raise ConfigError("The report's path is empty. Name a file, or set its variable.")
     if os.path.isdir(path):
         raise ConfigError(f"The report {path} is a folder. Name a file.")
     chosen = format or (
