@@ -8,7 +8,7 @@ import re
 import typing
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 from msgspec import Struct
 
@@ -20,8 +20,8 @@ from summonr.ports import Access
 from summonr.tools.context import ToolContext
 from summonr.tools.shape import Shape
 
-P = ParamSpec("P")
 R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
 Arguments = dict[str, Any]
 _ARGS_SECTION = re.compile(r"^(?:Args|Arguments|Parameters):\n((?:[ \t]+.*\n?|\n)*)", re.M)
 
@@ -65,23 +65,23 @@ class Tool:
 
 if TYPE_CHECKING:
 
-    class FunctionTool(Tool, Generic[P, R]):
-        """To a type checker, a decorated function keeps its signature."""
+    class FunctionTool(Tool, Generic[R_co]):
+        """Keeps the return type. With the parameters too, mypy could not type a list of tools."""
 
-        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+        def __call__(self, *args: Any, **kwargs: Any) -> R_co: ...
 
 
 @overload
 def tool(
-    function: Callable[P, R], /, *, read_only: bool = ..., name: str = ...
-) -> FunctionTool[P, R]: ...
+    function: Callable[..., R], /, *, read_only: bool = ..., name: str = ...
+) -> FunctionTool[R]: ...
 @overload
 def tool(
     *,
     read_only: bool = ...,
     name: str = ...,
     access: Callable[[ToolContext, Arguments], Access] | None = ...,
-) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
+) -> Callable[[Callable[..., R]], FunctionTool[R]]: ...
 def tool(
     function: Callable[..., Any] | None = None,
     /,
