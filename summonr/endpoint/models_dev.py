@@ -29,9 +29,8 @@ async def refresh_catalog(config: Config) -> str | None:
     """Fetch the catalog if that is allowed and due. Returns what went wrong, if anything did."""
     url = os.environ.get("SUMMONR_MODELS_URL", "").strip() or URL
     copy = stored.load(config, CACHE, Catalog)
-    is_fresh = (
-        copy.url == url and 0 <= time.time() - copy.fetched < config.limit.models_catalog_secs
-    )
+    age = time.time() - copy.fetched
+    is_fresh = copy.url == url and 0 <= age < config.limit.models_catalog_secs
     if is_fresh or not config.models_catalog:
         return None
     if copy.url != url:

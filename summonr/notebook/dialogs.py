@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from summonr.describe import plain, spelt_out
+from summonr.extend.form_field import FormField
 from summonr.notebook.interrupt import interruptible
 from summonr.ports import Question
 from summonr.result import Approval
@@ -48,45 +49,21 @@ def _password(question: Question) -> str | None:
 
 
 def _form(question: Question) -> dict[str, Any] | None:
-    schema = question.schema or {}
     if not _confirm(plain(f"{question.source} asks: {question.message}\nAnswer?")):
         return None
-    values = {}
-    for name, field in schema.get("properties", {}).items():
-        if (value := _field(name, field, name in schema.get("required", ()))) is not None:
-            values[name] = value
+    fields = FormField.each(question.schema or {})
+    values = {field.name: field.value(text) for field in fields if (text := _field(field))}
     review = plain(f"Send {json.dumps(values, ensure_ascii=False)} to {question.source}?")
     return values if _confirm(review) else None
 
 
-def _field(name: str, field: dict[str, Any], required: bool) -> Any:
-    """Ask until the answer fits the field's schema. An empty one takes the default."""
-    import jsonschema
-    from referencing import Registry
-
-    validator = jsonschema.Draft202012Validator(field, registry=Registry())
-    choices = field.get("enum") or [option.get("const") for option in field.get("oneOf", ())]
-    hints = [field.get("description"), " / ".join(map(str, choices)) or field.get("type")]
-    hints += [f"default {field['default']}"] if "default" in field else []
-    label, problem = f"{field.get('title', name)} ({'; '.join(map(str, filter(None, hints)))})", ""
+def _field(field: FormField) -> str:
+    """Ask until the answer fits. An empty one takes the default."""
+    choices = " / ".join(field.options) or str(field.kind)
+    hints = [field.description, choices, field.default and f"default {field.default}"]
+    prompt = label = f"{field.title} ({'; '.join(filter(None, hints))}): "
     while True:
-        text = input(plain(f"{problem}{label}: ")).strip()
-        if not text and ("default" in field or not required):
-            return field.get("default")
-        value = _typed(text, field.get("type"))
-        error = next(validator.iter_errors(value), None)
-        if text and not error:
-            return value
-        problem = f"{error.message}\n" if text and error else "This one is required.\n"
-
-
-def _typed(text: str, kind: object) -> Any:
-    if kind == "array":
-        return [item.strip() for item in text.split(",")]
-    if kind == "boolean":
-        yes, no = ("y", "yes", "true"), ("n", "no", "false")
-        return text.lower() in yes if text.lower() in yes + no else text
-    try:
-        return json.loads(text) if kind in ("integer", "number") else text
-    except ValueError:
-        return text
+        text = input(plain(prompt)).strip() or field.default
+        if not (problem := field.problem(text)):
+            return text
+        prompt = f"{problem}\n{label}"

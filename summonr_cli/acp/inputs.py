@@ -19,11 +19,8 @@ def prompt(blocks: Sequence[Any]) -> tuple[str, list[bytes]]:
     for block in blocks:
         match block:
             case s.TextContentBlock():
-                text += (
-                    block.text
-                    if text[-1:] in " \n" or block.text[:1] in " \n"
-                    else f"\n{block.text}"
-                )
+                is_apart = text[-1:] in " \n" or block.text[:1] in " \n"
+                text += block.text if is_apart else f"\n{block.text}"
             case s.ResourceContentBlock():
                 text += f" {_mention(block.uri)} "
             case s.ImageContentBlock():

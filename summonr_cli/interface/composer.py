@@ -16,7 +16,7 @@ from prompt_toolkit.layout.processors import AfterInput, ConditionalProcessor
 from summonr import Config
 from summonr.describe import counted, plain
 from summonr_cli.interface.history import PromptHistory
-from summonr_cli.interface.text import ACCENT, BOLD, DIM, POINTER, Line, columns
+from summonr_cli.interface.text import ACCENT, DIM, POINTER, Line, columns, menu_row
 
 Suggestion = tuple[str, str]
 """A word to put in place of the one being typed, and what it is."""
@@ -74,12 +74,7 @@ class Composer:
     def menu(self, room: int) -> list[Line]:
         top = max(self._at - room + 1, 0)
         rows = columns(self._menu[top : top + room], "", DIM)
-        return [
-            [(f"{ACCENT} {BOLD}", text) for _, text in [("", "▸ "), *row]]
-            if index == self._at
-            else [("", "  "), *row]
-            for index, row in enumerate(rows, top)
-        ]
+        return [menu_row(row, chosen=index == self._at) for index, row in enumerate(rows, top)]
 
     def _before_cursor(self) -> str:
         return self.buffer.document.text_before_cursor[-self._limit.paste_chars :]

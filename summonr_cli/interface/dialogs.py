@@ -20,6 +20,7 @@ from summonr_cli.interface.text import (
     clip,
     columns,
     lines,
+    menu_row,
     width_of,
     wrap,
 )
@@ -202,9 +203,7 @@ class Picker(Dialog[T]):
         self._top = max(min(self._top, self._at), self._at - room + 1)
         rows = [_field(self.text, width, "type to search")]
         for index, (_, line) in enumerate(self._found[self._top : self._top + room], self._top):
-            if index == self._at:
-                line = [(f"{ACCENT} {BOLD}", text) for _, text in line]
-            line = clip([(ACCENT, "▸ " if index == self._at else "  "), *line], width)
+            line = clip(menu_row(line, chosen=index == self._at), width)
             line.append(("", " " * (width - width_of(line))))
             rows.append([(line, functools.partial(self.click, index))])
         if len(self._found) > room or not self._found:

@@ -78,9 +78,8 @@ class MarkdownStream:
 
     def _end_table(self, width: int) -> list[Line]:
         source, self._table = self._table, []
-        return table(source, width, _inline) or [
-            row for line in source for row in _prose(line, width)
-        ]
+        rows = table(source, width, _inline)
+        return rows or [row for line in source for row in _prose(line, width)]
 
 
 def _cut(line: str, width: int) -> list[str]:

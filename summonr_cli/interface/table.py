@@ -12,7 +12,9 @@ _NARROWEST = 8
 
 def table(source: list[str], width: int, inline: Callable[[str, str], Line]) -> list[Line]:
     """The rows of the table, or none if `source` is not one or is far too wide."""
-    head, rule, *body = [*map(_cells, source)] if source[1:] else ([], [""])
+    if len(source) < 2:
+        return []
+    head, rule, *body = map(_cells, source)
     is_table = all(re.fullmatch(":?-+:?", cell) for cell in rule)
     if not is_table or any(len(row) > len(rule) for row in (head, *body)):
         return []

@@ -93,6 +93,12 @@ def columns(rows: Iterable[Sequence[str]], *styles: str) -> list[Line]:
     ]
 
 
+def menu_row(line: Line, *, chosen: bool) -> Line:
+    if chosen:
+        return [(f"{ACCENT} {BOLD}", text) for _, text in [("", "▸ "), *line]]
+    return [("", "  "), *line]
+
+
 def amount(tokens: float) -> str:
     """A count in a few characters: 950, 12.5k, 1M."""
     if tokens >= 999_500:

@@ -2,7 +2,7 @@ import tomllib
 
 import pytest
 
-from summonr import Config, ConfigError, Endpoint
+from summonr import Agent, Config, ConfigError, Endpoint
 from summonr.endpoint import (
     choose,
     endpoint_names,
@@ -13,6 +13,7 @@ from summonr.endpoint import (
 )
 from summonr.endpoint.auth import save_key
 from summonr.endpoint.auth.store import Entry, Token, change
+from summonr.testing import ScriptedModel, call
 from tests.support import ROOT
 
 PROVIDERS = """anthropic openai gemini grok deepseek zai alibaba kimi minimax tencent-plan
@@ -68,6 +69,20 @@ def test_every_metered_default_has_a_window_and_a_price_and_no_plan_has_one():
 )
 def test_a_route_reads_only_its_own_variables(name, keys):
     assert Endpoint.named(name).env_keys == tuple(keys.split())
+
+
+def test_every_route_runs_a_call_on_its_wire_with_its_cache_hint(workspace):
+    (workspace / "a").write_text("hello")
+    with ScriptedModel() as model:
+        for name in (name for name in ROUTES if "://" in Endpoint.named(name).base_url):
+            model.add(call("read", path="a"), "Done.")
+            preset = Endpoint.named(name)
+            table = {"base_url": model.url, "model": preset.model or "m"}
+            result = Agent(name, config=Config(endpoint={name: table})).run("Read a")
+            sent, id = model.requests[-1], result.session.id
+            assert result.text == "Done." and "hello" in str(sent.body), name
+            assert sent.body.get("prompt_cache_key") == (id if preset.cache_key else None), name
+            assert not preset.session_header or sent.headers[preset.session_header] == id, name
 
 
 def test_each_host_gets_its_own_cache_hint():

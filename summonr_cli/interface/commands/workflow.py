@@ -48,9 +48,11 @@ def _do(ui: Interface, words: list[str], *, is_quiet: bool = False) -> None:
             ui.seat.set_workflow(live.with_role(role, endpoint, *model))
         case ["clear", role]:
             ui.seat.set_workflow(live.with_role(role, None))
-        case [name] if name not in ("show", "set", "clear", "save", "default"):
+        case ["show"]:
+            pass
+        case [name] if name not in ("set", "clear", "save", "default"):
             ui.seat.set_workflow(Workflow.named(name, config))
-        case _ if words != ["show"]:
+        case _:
             raise ConfigError(_USAGE)
     ui.seat.reload()
     if not is_quiet and words[0] not in ("save", "default"):
