@@ -9,18 +9,18 @@ plan = Plan(
     lanes=[
         Lane(
             slug="prices",
-            instructions="Write shop/prices.py with total(items), and its tests.",
-            files=["shop/prices.py", "tests/test_prices.py"],
+            instructions="Write prices.py with total(items), and its unittest tests.",
+            files=["prices.py", "test_prices.py"],
         ),
         Lane(
             slug="stock",
-            instructions="Write shop/stock.py with reserve(item, count), and its tests.",
-            files=["shop/stock.py", "tests/test_stock.py"],
+            instructions="Write stock.py with reserve(item, count), and its unittest tests.",
+            files=["stock.py", "test_stock.py"],
         ),
     ],
-    integration="Write shop/checkout.py, which reserves each item and returns the total.",
+    integration="Write checkout.py, which reserves each item and returns the total.",
 )
-team = Team(check="python -m pytest -q", budget=Budget(tokens=2_000_000))
+team = Team(check="python -m unittest", budget=Budget(tokens=2_000_000))
 
 result = team.run(plan, review=True)
 print(result)
