@@ -23,6 +23,7 @@ def touched(site: Site, section: Section) -> list[Path]:
 
 def _entry(site: Site, name: str) -> Path:
     """The name itself: deleting a link must not delete what it points at."""
+    resolve(site, name)  # Refuses a name that no file can have.
     folder, base = os.path.split(name)
     return resolve(site, folder) / base
 

@@ -14,6 +14,7 @@ from tests.tools.mutations import mutated
 
 MARKS = [*"\n\r+- \t\0é/.\ufeff", "\n@@", "\n@@ a1", "\n*** End of File\n", "x" * 300]
 MARKS += [f"\n*** {verb}: {name}\n" for verb in ("Move to", "Delete File") for name in ("a", "n/m")]
+MARKS += ["\n*** Delete File: a\0b\n"]
 MARKS += [f"\n*** Add File: {name}\n+x\n" for name in ("a", "a/x", "n", "n/m", "d")]
 
 
