@@ -65,10 +65,11 @@ class Program:
         config: Config,
         *,
         attended: bool,
+        inherited: Mapping[str, str] = os.environ,
         reads_stdin: bool = False,
     ) -> None:
         self._command, self._folder, self._config = command, folder, config
-        self._attended = attended
+        self._attended, self._inherited = attended, inherited
         self._script = _ATTENDED if attended else _FROM_STDIN if reads_stdin else _AS_ARGUMENT
 
     async def __call__(self, shift: Shift) -> str:
@@ -113,7 +114,7 @@ class Program:
         output.read(last=True)
 
     def _env(self, added: Mapping[str, str]) -> dict[str, str]:
-        env = {**os.environ, **added, "SUMMONR_HOME": str(self._config.home)}
+        env = {**self._inherited, **added, "SUMMONR_HOME": str(self._config.home)}
         for name in ("TMUX", "CLAUDECODE", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"):
             env.pop(name, None)  # They describe whoever called the team.
         if not (shim := self._folder / "bin" / "git").exists():

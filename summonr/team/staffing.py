@@ -49,6 +49,7 @@ def hire(
             folder,
             config,
             attended=attended,
+            inherited=vendors.environment(vendor, config),
             reads_stdin=VENDORS[vendor].reads_stdin,
         )
 

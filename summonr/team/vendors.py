@@ -8,7 +8,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from summonr.config import Config, expect
 from summonr.errors import ConfigError
+from summonr.wire.claude_code.program import on_the_plan
 
 SERVER = "summon-agents"
 """The name under which editors know the team's MCP server."""
@@ -77,6 +79,14 @@ def program(vendor: str) -> str:
 def command(vendor: str, words: str, session: str, model: str | None = None) -> list[str]:
     options = [*VENDORS[vendor].common.split(), *(["--model", model] if model else [])]
     return [program(vendor), *options, *words.format(session=session).split()]
+
+
+def environment(vendor: str, config: Config) -> dict[str, str]:
+    """What a vendor's program inherits. Claude Code is billed as the `claude` endpoint is."""
+    if vendor != "claude":
+        return dict(os.environ)
+    keys = config.endpoint.get("claude", {}).get("env_keys", ())
+    return on_the_plan(dict(os.environ), expect("endpoint.claude.env_keys", keys, tuple[str, ...]))
 
 
 def read_line(line: str) -> tuple[list[str], str]:

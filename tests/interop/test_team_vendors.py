@@ -61,6 +61,7 @@ def test_a_real_program_does_the_triage_and_completes_a_lane(vendor, tmux):
     with tempfile.TemporaryDirectory(dir="/tmp") as name, ScriptedModel(answer) as model:
         home, project = Path(name), Path(name, "project")
         files = {".codex/config.toml": CODEX.format(url=model.url), "project/plan.md": "Make it."}
+        files[".summonr/config.toml"] = 'endpoint.claude.env_keys = ["ANTHROPIC_API_KEY"]'
         write_files(home, files)
         folders = counterparts.npm(package), counterparts.node(), os.environ["PATH"]
         env = {

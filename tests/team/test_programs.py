@@ -7,6 +7,7 @@ import subprocess
 import pexpect
 import pytest
 
+from summonr import Config, Team
 from tests.support import alive, eventually, write_files
 from tests.team.support import SUMMON_AGENTS, files_on, plan, split, stand_in, team, write
 
@@ -31,6 +32,19 @@ case $said in *"Your lane"*) printf %s "$said" > main.txt ;; *) echo '{split("a"
     assert result.ok and not result.notes
     assert flags in (said := (repo / "main.txt").read_text()) and text in said
     assert files_on(repo, "main") == {"main.txt"}
+
+
+@pytest.mark.parametrize(("keys", "seen"), [([], ":"), (["ANTHROPIC_API_KEY"], "key:url")])
+def test_claude_spends_the_plan_unless_its_endpoint_names_the_key(
+    repo, tmp_path, monkeypatch, keys, seen
+):
+    script = 'printf %s "$ANTHROPIC_API_KEY:$ANTHROPIC_BASE_URL" > a.txt'
+    stand_in(tmp_path, monkeypatch, "claude", script)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "key")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "url")
+    config = Config(endpoint={"claude": {"env_keys": keys}})
+    assert Team(vendor="claude", config=config).run(plan("a")).ok
+    assert (repo / "a.txt").read_text() == seen
 
 
 def test_loops_stashes_crashes_and_escapes_of_programs_are_caught(repo, tmp_path, monkeypatch):

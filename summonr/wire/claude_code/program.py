@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -139,12 +140,17 @@ def _command(endpoint: Endpoint) -> list[str]:
     return argv
 
 
-def _environment(endpoint: Endpoint) -> dict[str, str]:
-    env = os.environ | _ENV
+def on_the_plan(env: dict[str, str], endpoint_keys: Iterable[str]) -> dict[str, str]:
+    """`env` without what is billed by the token, unless the endpoint names it as its key."""
     metered = {name for name in _METERED if env.get(name)}
-    if metered and metered.isdisjoint(endpoint.env_keys):
-        # A key's URL, headers and models go with it, or its host would get the plan's token.
-        env = {k: v for k, v in env.items() if k not in metered and not k.startswith("ANTHROPIC_")}
+    if not metered or not metered.isdisjoint(endpoint_keys):
+        return env
+    # A key's URL, headers and models go with it, or its host would get the plan's token.
+    return {k: v for k, v in env.items() if k not in metered and not k.startswith("ANTHROPIC_")}
+
+
+def _environment(endpoint: Endpoint) -> dict[str, str]:
+    env = on_the_plan(os.environ | _ENV, endpoint.env_keys)
     if endpoint.effort == "none" and not thinking(endpoint).level:
         env["MAX_THINKING_TOKENS"] = "0"
     if endpoint.max_tokens:
