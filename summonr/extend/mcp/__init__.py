@@ -1,7 +1,8 @@
 """MCP servers. The `mcp` package is imported only when one has to start."""
 
-from summonr.extend.mcp.extension import McpServer, Status, load
+from summonr.extend.mcp.extension import McpServer, load
 from summonr.extend.mcp.manage import add, approve, connect, get, remove, sign_in, statuses
+from summonr.extend.mcp.status import Status
 
 __all__ = [
     "McpServer",

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import functools
 import hashlib
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
-from msgspec import Struct
 
-from summonr.config import Config, validate
-from summonr.errors import ConfigError
+from summonr.config import Config
 from summonr.extend.base import Attached, Notes
 from summonr.extend.mcp import tools
 from summonr.extend.mcp.link import Link, OpenUrl
 from summonr.extend.mcp.lists import ListedTool, Lists
 from summonr.extend.mcp.sources import PROJECT_FILE, Definition, definitions
-from summonr.extend.mcp.table import Table
+from summonr.extend.mcp.status import Status, memory_of, resting_state
+from summonr.extend.mcp.table import make_table
 from summonr.messages import Message, Text, ToolSpec
 from summonr.ports import Entry, Extension, Offer
 from summonr.tools.context import ToolContext
@@ -31,25 +29,6 @@ from summonr.tools.tool import Arguments, Tool, ToolOutput
 if TYPE_CHECKING:
     from summonr.engine.conversation import Conversation
     from summonr.extend.plugins import Plugin
-
-
-class Status(Struct, frozen=True):
-    name: str
-    state: str
-    """`ready`, `running`, `off`, `waiting for approval`, `not listed` or `failed: ...`."""
-    tools: int
-    schema_bytes: int
-    """What the server adds to every request."""
-    deferred: bool
-    """Its tools are behind the `mcp` tool."""
-    memory_bytes: int | None
-    source: str
-    target: str
-    """The command line or the URL."""
-
-    @property
-    def failed(self) -> bool:
-        return self.state.startswith("failed")
 
 
 class McpServer(Attached):
@@ -143,11 +122,11 @@ class McpServer(Attached):
         pids = [connection.pid for connection in live if connection.pid]
         return Status(
             name=self.name,
-            state="running" if live else _state(definition, known),
+            state="running" if live else resting_state(definition, known),
             tools=len(made),
             schema_bytes=len(", ".join(tool.name for tool in made)) if deferred else size,
             deferred=deferred,
-            memory_bytes=sum(map(_memory, pids)) if pids else None,
+            memory_bytes=sum(map(memory_of, pids)) if pids else None,
             source=definition.source,
             target=definition.target,
         )
@@ -214,17 +193,6 @@ def load(config: Config, workspace: Path, plugins: Sequence[Plugin] = ()) -> lis
     return [Notes(notes), *servers] if notes else servers
 
 
-def make_table(name: str, command: Any, url: str, keys: Mapping[str, Any]) -> Table:
-    """A table from the arguments of a Python call."""
-    if not (isinstance(name, str) and name.strip() and name.isprintable()):
-        raise ConfigError(f"{name!r} cannot name an MCP server. Use a word, such as 'github'.")
-    words = command if isinstance(command, list | tuple) else [command]
-    words = [os.fspath(word) if isinstance(word, os.PathLike) else word for word in words]
-    data = {"command": words[0] if words else "", "args": words[1:], "url": url, **keys}
-    place = f"The MCP server {name}"
-    return validate(data, Table, place).checked(place)
-
-
 def _servers_of(conversation: Conversation) -> list[McpServer]:
     """Of two with one name the later is kept, which is the one that the caller passed."""
     found = {each.name: each for each in conversation.extensions if isinstance(each, McpServer)}
@@ -286,20 +254,3 @@ def _offered(servers: Sequence[McpServer], conversation: Conversation) -> list[T
     if (shown or tools.FRONT in promised) and policy.offers(tools.FRONT, True):
         direct.append(tools.Front(shown, barred).tool())
     return direct
-
-
-def _state(definition: Definition, lists: Lists | None) -> str:
-    if definition.held:
-        return "off" if definition.held == "off" else "waiting for approval"
-    if lists is None:
-        return "not listed"
-    return f"failed: {lists.error}" if lists.error else "ready"
-
-
-def _memory(pid: int) -> int:
-    import psutil
-
-    with contextlib.suppress(psutil.Error):
-        leader = psutil.Process(pid)
-        return sum(each.memory_info().rss for each in [leader, *leader.children(recursive=True)])
-    return 0

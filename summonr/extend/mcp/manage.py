@@ -15,11 +15,12 @@ import msgspec
 from summonr import runtime
 from summonr.config import Config, suggest, trust
 from summonr.errors import ConfigError
-from summonr.extend.mcp.extension import McpServer, Status, make_table
+from summonr.extend.mcp.extension import McpServer
 from summonr.extend.mcp.link import Link, OpenUrl
 from summonr.extend.mcp.lists import Cache
 from summonr.extend.mcp.sources import PROJECT_FILE, Definition, definitions
-from summonr.extend.mcp.table import credential_name
+from summonr.extend.mcp.status import Status
+from summonr.extend.mcp.table import credential_name, make_table
 
 Folder = str | os.PathLike[str] | None
 

@@ -3,13 +3,14 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
+from summonr.config import validate
 from summonr.errors import ConfigError
 from summonr.extend.json_file import Json
 from summonr.extend.variables import filled, project_variable, substituted
@@ -106,3 +107,14 @@ def _required(name: str, default: str | None) -> str | None:
 def credential_name(url: str) -> str:
     """The entry of the credential store that holds a remote server's sign-in."""
     return f"mcp:{hashlib.sha256(url.encode()).hexdigest()[:16]}"
+
+
+def make_table(name: str, command: Any, url: str, keys: Mapping[str, Any]) -> Table:
+    """A table from the arguments of a Python call."""
+    if not (isinstance(name, str) and name.strip() and name.isprintable()):
+        raise ConfigError(f"{name!r} cannot name an MCP server. Use a word, such as 'github'.")
+    words = command if isinstance(command, list | tuple) else [command]
+    words = [os.fspath(word) if isinstance(word, os.PathLike) else word for word in words]
+    data = {"command": words[0] if words else "", "args": words[1:], "url": url, **keys}
+    place = f"The MCP server {name}"
+    return validate(data, Table, place).checked(place)
