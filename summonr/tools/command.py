@@ -48,7 +48,7 @@ async def _run(context: ToolContext, command: str, timeout: float, background: b
     async with _sudo(context, command, asking) as env:
         job = _start(site, command, env)
         try:
-            with job.showing(context.progress, site.redactor.redact):
+            with _showing(context, job):
                 exited = await job.process.exit(wait)
                 async with asking:  # The user may still be typing a password.
                     pass
@@ -87,12 +87,17 @@ async def _poll(context: ToolContext, id: int, timeout: float, kill: bool) -> To
         await job.process.aclose()
         note, ok = "was killed", True
     else:
-        with job.showing(context.progress, site.redactor.redact):
+        with _showing(context, job):
             if not await job.process.end(timeout or site.config.limit.job_wait_secs):
                 return await _report(site, job, f"job {id} is still running", ok=True)
         note, ok = f"ended: exit {job.process.status}", job.process.status == 0
     site.shell.forget(job)
     return await _report(site, job, f"job {id} {note}", ok=ok)
+
+
+def _showing(context: ToolContext, job: Job) -> contextlib.AbstractContextManager[None]:
+    redactor = context.site.redactor
+    return job.showing(context.progress, redactor.redact, redactor.may_begin_secret)
 
 
 def _start(site: Site, command: str, env: dict[str, str]) -> Job:

@@ -1,13 +1,17 @@
 """Keeping and cutting long output without laying half a secret bare."""
 
 import os
+import re
 import threading
 from collections.abc import Callable
 
 Redact = Callable[[str], str]
+IsRisky = Callable[[str], bool]
+"""Whether more output could turn the end of a text into a secret."""
 
 MARGIN = 8192
 """Bytes looked at beyond a cut, to recognise a secret that lies across it."""
+_HALF_WRITTEN = r"(\ufffd|\x1b(\[[0-?]*)?)\Z"
 
 
 def excerpt(data: bytes, start: int, end: int, redact: Redact) -> str:
@@ -64,11 +68,17 @@ class Capture:
         end = _settled(data) if unfinished else len(data)
         return self._ends(self._before, data, total, end, redact)
 
-    def take(self, redact: Redact, *, unfinished: bool = False) -> tuple[str, bool]:
-        """`text`, which is then forgotten, and whether it was cut."""
+    def take(
+        self, redact: Redact, *, unfinished: bool = False, is_risky: IsRisky | None = None
+    ) -> tuple[str, bool]:
+        """`text`, which is then forgotten, and whether it was cut. With `is_risky`, an unfinished
+        line is left out only if it could end in half a secret, character or escape sequence."""
         with self._lock:
             data, total = b"".join([self._head, self._tail]), self.total
             end = _settled(data) if unfinished else len(data)
+            if is_risky and end < len(data):
+                last = (self._before + data)[-MARGIN:].decode(errors="replace")
+                end = end if re.search(_HALF_WRITTEN, last) or is_risky(last) else len(data)
             self._head, self._tail = bytearray(data[end:]), bytearray()
             self.total = len(self._head)
             before, self._before = self._before, (self._before + data[:end])[-MARGIN:]

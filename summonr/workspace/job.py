@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from summonr.config import Config
-from summonr.workspace.capture import Capture, Redact
+from summonr.workspace.capture import Capture, IsRisky, Redact
 from summonr.workspace.process import Process
 
 _LIVE_BYTES = 4096
@@ -45,15 +45,17 @@ class Job:
         await self.process.end()
 
     @contextlib.contextmanager
-    def showing(self, show: Callable[[str], None], redact: Redact) -> Iterator[None]:
-        """Inside the block, new lines go to `show` now and then, on the caller's loop."""
+    def showing(
+        self, show: Callable[[str], None], redact: Redact, is_risky: IsRisky | None = None
+    ) -> Iterator[None]:
+        """Inside the block, new output goes to `show` now and then, on the caller's loop."""
         loop = asyncio.get_running_loop()
         timer: asyncio.TimerHandle
 
         def tick() -> None:
             nonlocal timer
             timer = loop.call_later(self._pause, tick)
-            if text := self._live.take(redact, unfinished=True)[0]:
+            if text := self._live.take(redact, unfinished=True, is_risky=is_risky)[0]:
                 show(text)
 
         timer = loop.call_later(self._pause, tick)

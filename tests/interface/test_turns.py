@@ -95,7 +95,7 @@ def test_an_error_leaves_the_prompt_in_the_session_or_the_draft_but_not_both(sta
 
 def test_a_progress_bar_shows_only_its_latest_state(start, model):
     t = start()
-    t.enter(r"!printf 'at-%s\r' 10 20; sleep 100", "at-20")
+    t.enter(r"!printf '\rat-%s' 10 20; sleep 100", "at-20")
     assert "at-10" not in t.text
     t.press(ESC, "Interrupted.")
 

@@ -152,6 +152,20 @@ def test_secret_split_by_a_cut_or_a_pause_does_not_leak(secret, run, home):
     assert not any(secret[at : at + 4] in text for at in range(len(secret) - 3))
 
 
+def test_a_line_without_its_end_is_shown_live_unless_it_may_be_a_secret(secret, run):
+    sh = run()
+    drip = "for i in $(seq 0 31); do printf ${DEPLOY_TOKEN:i:1}; sleep 0.02; done"
+    sh(f"printf 'Key: '; {drip}; printf ' Waiting'; sleep 60", background=True)
+
+    def shown():
+        sh(job=1, timeout_secs=0.05)
+        text = "".join(event.text for event in sh.hands.seen(events.ToolProgress))
+        return text.endswith("Waiting") and text
+
+    text = eventually(shown)
+    assert not any(secret[at : at + 3] in text for at in range(len(secret) - 2))
+
+
 def test_orphans_that_ignore_term_end_on_timeout(run):
     done = run()(STUBBORN, timeout_secs=0.4)
     assert not done.ok and "timed out after 0.4 s" in done.output and not alive(pid())
