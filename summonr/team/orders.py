@@ -16,8 +16,7 @@ from summonr.team.store import Store
 from summonr.team.trees import Trees
 from summonr.team.triage import adopt, tracked
 from summonr.work.checks import describe
-from summonr.work.plan import TooLong, plan_text
-from summonr.work.steps import plan_file
+from summonr.work.plan import TooLong, plan_file, plan_text
 from summonr.workspace.names import printable
 from summonr.workspace.worktrees.checkout import Checkout
 

@@ -47,6 +47,12 @@ class TooLong(ConfigError):
     """A plan is over the size limit."""
 
 
+def plan_file(plan: str | os.PathLike[str]) -> str:
+    """The real path of the file that `plan` names; "" if it is the plan itself."""
+    is_text = isinstance(plan, str) and not os.path.isfile(plan)
+    return "" if is_text else os.path.realpath(os.path.expanduser(plan))
+
+
 def plan_text(plan: str | os.PathLike[str], most: int | None = None) -> str:
     """A `Path`, or a `str` that names a file, is read. Any other `str` is the plan itself."""
     if isinstance(plan, str) and not os.path.isfile(plan):

@@ -15,7 +15,7 @@ from summonr.events import Ledger
 from summonr.result import Check
 from summonr.work.checked import CheckedTask, Identity, Unfinished
 from summonr.work.driver import Aim, Driver
-from summonr.work.plan import StepList, TooLong, headline, parse, plan_text, within
+from summonr.work.plan import StepList, TooLong, headline, parse, plan_file, plan_text, within
 from summonr.work.task import Parts
 
 _HEADLINE_CHARS = 100
@@ -102,12 +102,6 @@ class Steps(CheckedTask):
         commands = list(dict.fromkeys([*state.commands, *own]))
         prompt = "\n\n".join(filter(None, texts))
         return Aim(f"step {number}", prompt, commands, attempts, final, ledger=ledger)
-
-
-def plan_file(plan: str | os.PathLike[str]) -> str:
-    """The real path of the file that `plan` names; "" if it is the plan itself."""
-    is_text = isinstance(plan, str) and not os.path.isfile(plan)
-    return "" if is_text else os.path.realpath(os.path.expanduser(plan))
 
 
 def _roman(number: int) -> str:
