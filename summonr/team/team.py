@@ -77,6 +77,7 @@ class Team:
             "effort": effort,
             "check": None if check is None else listed(check, "`check`"),
             "policy": _stored(instance("policy", policy, Policy)),
+            "untrusted": not self.config.trust or None,
         }
 
     def run(self, plan: PlanLike, **options: Unpack[RunOptions]) -> TeamResult:
@@ -197,6 +198,7 @@ class Team:
         if self._settings["check"] is not None:
             run.validated = ""
         run.settings |= {key: given for key, given in self._settings.items() if given is not None}
+        config = dataclasses.replace(self.config, trust=not run.settings.get("untrusted"))
         servers = self.config.mcp | {SERVER: {"enabled": False}}
         own_policy = run.settings.get("policy")
         # The user's policy files count even where they are not committed.
@@ -207,7 +209,7 @@ class Team:
             "effort": run.settings["effort"],
             "policy": policy,
             "budget": self.budget,
-            "config": dataclasses.replace(self.config, mcp=servers),
+            "config": dataclasses.replace(config, mcp=servers),
             "approve": self.approve,
         }
         restricted = self.budget.capped or own_policy is not None
@@ -215,8 +217,8 @@ class Team:
         return Crew(
             run=run,
             store=store,
-            trees=Trees(run, user, self.config),
-            config=self.config,
+            trees=Trees(run, user, config),
+            config=config,
             policy=policy,
             budget=self.budget,
             approve=self.approve,

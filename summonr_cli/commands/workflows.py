@@ -2,15 +2,16 @@
 
 import click
 
-from summonr import Config, Workflow
+from summonr import Workflow
 from summonr_cli.output import json_option, listing
+from summonr_cli.settings import load_config
 
 
 @click.command()
 @json_option
 def workflows(as_json: bool) -> None:
     """List the saved workflows, with the endpoint of each role."""
-    config = Config.load()
+    config = load_config()
     rows = []
     for name, workflow in Workflow.saved(config).items():
         default, roles = name == config.workflow, workflow.roles

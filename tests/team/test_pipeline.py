@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from summonr import Budget, ConfigError, Policy, WorkspaceError
+from summonr import Budget, Config, ConfigError, Policy, Team, WorkspaceError
 from summonr.team import Lane, Plan
 from summonr.testing import fail, reply
 from tests.support import eventually, git, write_files
@@ -369,3 +369,13 @@ def test_a_plans_file_follows_the_teams_limit_and_is_no_unseen_change(repo, mode
     write_files(repo, {"plan.md": "Build it."})
     notes = team(model).run("plan.md").notes
     assert notes[0] == "The workers do not see your uncommitted changes to draft.txt."
+
+
+def test_a_run_that_did_not_trust_the_project_never_does(repo, model, cast):
+    commit(repo, {"AGENTS.md": "project rule"})
+    cast["a"] = []
+    assert not Team(model.endpoint, config=Config(trust=False)).run(plan("a")).ok
+    asked = len(model.requests)
+    team(model).fix("a", "Again.")
+    assert len(model.requests) > asked
+    assert not any("project rule" in request.system for request in model.requests)

@@ -337,8 +337,6 @@ def test_the_net_of_several_turns(workspace):
     ]
     changed, diff = turns.checkpoints.compare(run)
     assert changed == ["test.sh"] and diff.endswith("-1\n+3\n")
-    originals = {"test.sh": File(b"1\n", 0o100750), "conftest.py": None}
-    assert turns.checkpoints.originals(run) == originals
 
 
 def test_a_huge_diff_is_cut(workspace):

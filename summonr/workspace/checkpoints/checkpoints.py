@@ -1,16 +1,15 @@
 """A session's checkpoints."""
 
 import contextlib
-import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from summonr.config import Config
 from summonr.errors import SummonrError, WorkspaceError
 from summonr.workspace.changes import TurnChanges
 from summonr.workspace.checkpoints import recording, records
-from summonr.workspace.checkpoints.disk import File, parents
+from summonr.workspace.checkpoints.disk import parents
 from summonr.workspace.checkpoints.recording import ENDED, OPEN, Recording
 from summonr.workspace.checkpoints.records import Change, Turn
 from summonr.workspace.checkpoints.repository import Repository
@@ -46,7 +45,7 @@ class Checkpoints:
         """The paths that those turns changed in all, and the diff. `path` narrows both."""
         net = {
             name: change
-            for name, change in self._net(turns, hidden=False).items()
+            for name, change in self._net(turns).items()
             if path in (".", name, *parents(name))
         }
         if not net:
@@ -59,24 +58,6 @@ class Checkpoints:
             most = self.config.limit.diff_bytes
             diff = bounded_diff(store.run(*command, most=most + 1), most)
         return sorted(map(printable, net)), diff
-
-    def originals(
-        self, turns: Turns, wanted: Callable[[str], bool] = lambda _: True
-    ) -> dict[str, File | None]:
-        """The `wanted` files that those turns changed, as they were; `None` for an added one.
-
-        Ignored files in the workspace are included.
-        """
-        net = self._net(turns, hidden=True)
-        old = {name: net[name].before for name in net if not os.path.isabs(name) and wanted(name)}
-        files: dict[str, File | None] = dict.fromkeys(old)
-        if versions := {name: version for name, version in old.items() if version}:
-            store = self._store_of(turns)
-            with _failing(), store.held():
-                contents = store.read([version.blob for version in versions.values()])
-                for (name, version), data in zip(versions.items(), contents, strict=True):
-                    files[name] = File(data, version.mode)
-        return files
 
     def failure(self, turns: Turns) -> str:
         """Why the changes of those turns are not fully known, or ""."""
@@ -134,13 +115,13 @@ class Checkpoints:
             return recording.recover(file, self._store(changes.store))
         return records.load(self._record(changes, ENDED), Turn)
 
-    def _net(self, turns: Turns, *, hidden: bool) -> dict[str, Change]:
+    def _net(self, turns: Turns) -> dict[str, Change]:
         net: dict[str, Change] = {}
         for changes in turns:
             if not any(self._record(changes, suffix).exists() for suffix in (ENDED, OPEN)):
                 continue  # Its checkpoint failed, which was announced, or it has been discarded.
             turn = self._turn(changes)
-            for path in turn.changes.keys() - (set() if hidden else turn.hidden):
+            for path in turn.changes.keys() - turn.hidden:
                 change = turn.changes[path]
                 net[path] = Change(net.get(path, change).before, change.after)
         return {path: change for path, change in net.items() if change.before != change.after}
