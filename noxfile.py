@@ -53,6 +53,14 @@ def bench(session):
 
 
 @nox.session
+def scale(session):
+    """Time large sessions, repositories, files, teams and fleets."""
+    session.install(".")
+    session.env["PYTHONDONTWRITEBYTECODE"] = ""
+    session.run("python", "tests/bench/scale.py", *session.posargs)
+
+
+@nox.session
 def catalog(session):
     """Regenerate the built-in snapshot of the model catalog."""
     session.install("-e", ".", "genai-prices")

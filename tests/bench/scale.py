@@ -3,18 +3,22 @@
 Everything happens in a temp folder with its own HOME, against a scripted model.
 """
 
+import asyncio
+import contextlib
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 
-from summonr import Agent, Config, Lane, Plan, Session, Team, events, tool
-from summonr.testing import ScriptedModel, call, raw
+from summonr import Agent, Config, Endpoint, Job, Lane, Plan, Session, Team, arun_many, events, tool
+from summonr.testing import ScriptedModel, call, raw, reply
 
 SUMMONR = Path(sys.executable).with_name("summonr")
 
@@ -163,7 +167,7 @@ def overhead(size):
         lane = next((n for n in range(4) if f"Your lane: l{n}" in request.last), 0)
         return call("write", path=f"lane{lane}/{time.time_ns()}.txt", content="made")
 
-    lanes = [
+    parts = [
         Lane(slug=f"l{n}", instructions=f"Fill lane{n}", files=[f"lane{n}/**"]) for n in range(4)
     ]
     endpoint = ScriptedModel(answer).endpoint
@@ -172,14 +176,77 @@ def overhead(size):
         assert Agent(endpoint).run_goal("Fill lane0", check="true").verified
 
     def team():
-        assert Team(endpoint).run(Plan(lanes=lanes)).ok
+        assert Team(endpoint).run(Plan(lanes=parts)).ok
 
     figures = {"files": files, "first goal s": timed(goal, reps=1), "later goal s": timed(goal)}
     shell("git clean -qfd")()
     return figures | {"team s": timed(team)}
 
 
-CASES = [commands, long_session, big_repository, big_data, long_arguments, overhead]
+def lanes(size):
+    """Eight lanes against one, each of five rounds that take 2 s"""
+    repository(10 * size)
+
+    def answer(request):
+        slug = re.search(r"Your lane: (\w+)", request.messages[0].text)[1]
+        calls = [
+            call("read", path="pkg0"),
+            call("write", path=f"{slug}/main.py", content="x = 1\n"),
+            call("edit", path=f"{slug}/main.py", old="1", new="2"),
+            call("run_command", command=f"test -f {slug}/main.py"),
+        ]
+        done = sum(message.role == "assistant" for message in request.messages)
+        return reply("Going on.", calls=calls[done : done + 1], delay=2)
+
+    def build(*slugs):
+        plan = Plan(lanes=[Lane(slug=s, instructions="Make it.", files=[s]) for s in slugs])
+        assert Team(model.endpoint, check="true").run(plan).ok
+
+    with ScriptedModel(answer) as model:
+        return {
+            "files": 10 * size,
+            "one lane s": timed(lambda: build("one"), reps=1),
+            "eight lanes s": timed(lambda: build(*"abcdefgh"), reps=1),
+            "peak MiB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        }
+
+
+def fleet(size):
+    """`run_many` against the same agents, of ten rounds each, gathered by hand"""
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 16384), hard))
+    count, add = 100 * size, tool(lambda a, b: a + b, name="add", read_only=True)
+
+    async def by_hand():
+        agents = (Agent(endpoint, tools=[add]) for _ in range(count))
+        return await asyncio.gather(*(agent.arun("Go") for agent in agents))
+
+    async def in_a_fleet():
+        jobs = [Job("Go", endpoint=endpoint, tools=[add]) for _ in range(count)]
+        return await arun_many(jobs, concurrency=count)
+
+    def finish(work):
+        assert all(result.ok for result in asyncio.run(work()))
+
+    with fake_model() as url:
+        endpoint = Endpoint(base_url=url, model="noop-10@50")
+        ways = (by_hand, in_a_fleet)
+        pairs = [[timed(partial(finish, way), reps=1) for way in ways] for _ in range(3)]
+    hand, many = map(median, zip(*pairs, strict=True))
+    return {"agents": count, "by hand s": hand, "run_many s": many}
+
+
+@contextlib.contextmanager
+def fake_model():
+    argv = [sys.executable, Path(__file__).with_name("fakemodel.py")]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE) as server:
+        try:
+            yield f"http://127.0.0.1:{int(server.stdout.readline())}/v1"
+        finally:
+            server.terminate()
+
+
+CASES = [commands, long_session, big_repository, big_data, long_arguments, overhead, lanes, fleet]
 
 
 def measure(case, size):

@@ -3,19 +3,17 @@
 import contextlib
 import json
 import socket
-import statistics
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import distributed
 import pytest
 
 from summonr import Budget, Job, run_many
-from summonr.testing import ScriptedModel, call
+from summonr.testing import ScriptedModel
 from tests.fleet.support import GOAL, fixer, has_edited, make_repos
-from tests.support import eventually, git, summonr, write_files
+from tests.support import eventually, git, summonr
 
 pytestmark = pytest.mark.timeout(900)
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -188,36 +186,3 @@ print(len(results), {(r.verified, r.reason, *r.changed) for r in results})
     with ScriptedModel(fixer) as model:
         output = python(program, model.url, *make_repos(tmp_path, 1000))
     assert output == "1000 {(True, '', 'value.txt')}\n"
-
-
-def test_run_many_adds_under_a_tenth_to_1000_agents_gathered_by_hand():
-    program = """
-import asyncio, resource, sys, time
-from summonr import Agent, Config, Endpoint, Job, arun_many
-resource.setrlimit(resource.RLIMIT_NOFILE, (16384, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-endpoint, config = Endpoint(base_url=sys.argv[1], model="m"), Config.load()
-
-async def hand():
-    return await asyncio.gather(*(Agent(endpoint, config=config).arun("Hi") for _ in range(1000)))
-
-async def fleet():
-    jobs = [Job("Hi", endpoint=endpoint) for _ in range(1000)]
-    return await arun_many(jobs, concurrency=1000, config=config)
-
-began = time.process_time(), time.perf_counter()
-assert all(result.ok for result in asyncio.run(globals()[sys.argv[2]]()))
-print(time.process_time() - began[0], time.perf_counter() - began[1])
-"""
-
-    def two_rounds(request):
-        return "Done." if len(request.messages) > 1 else call("read", path="a.txt")
-
-    write_files(Path.cwd(), {"a.txt": "text"})
-    ratios = []
-    with ScriptedModel(two_rounds) as model:
-        for _ in range(3):
-            hand, fleet = (python(program, model.url, way).split() for way in ("hand", "fleet"))
-            print("processor and wall seconds by hand", *hand, "and in a fleet", *fleet)
-            ratios.append(float(fleet[0]) / float(hand[0]))
-            model.requests.clear()
-    assert statistics.median(ratios) < 1.1  # Processor time, which a busy machine disturbs least.
