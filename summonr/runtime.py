@@ -19,7 +19,6 @@ from summonr.errors import ConfigError
 T = TypeVar("T")
 Future = concurrent.futures.Future
 
-_MOST_THREADS = 1024  # They start only on demand; a slow approval must not starve other agents.
 _EXIT_GRACE_SECS = 5
 _POLL_SECS = 0.1
 
@@ -70,9 +69,32 @@ async def in_background(work: Coroutine[Any, Any, T]) -> T:
     return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
 
 
-@functools.cache
-def _pool() -> concurrent.futures.Executor:
-    return concurrent.futures.ThreadPoolExecutor(_MOST_THREADS, "summonr-worker")
+class _Workers(concurrent.futures.Executor):
+    """Starts a thread only when none is idle, so a slow approval starves no other agent.
+
+    `ThreadPoolExecutor` loses count of its idle threads in a burst, and grows to its maximum.
+    """
+
+    def __init__(self) -> None:
+        self._queue: queue.SimpleQueue[Errand] = queue.SimpleQueue()
+        self._idle: list[None] = []  # One item a thread; `append` and `pop` are atomic.
+
+    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        errand = Errand(functools.partial(function, *args, **kwargs))
+        try:
+            self._idle.pop()
+        except IndexError:
+            threading.Thread(target=self._serve, name="summonr-worker", daemon=True).start()
+        self._queue.put(errand)
+        return errand.future
+
+    def _serve(self) -> None:
+        while True:
+            self._queue.get().run(caught=(BaseException,))
+            self._idle.append(None)
+
+
+_workers = _Workers()
 
 
 async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
@@ -80,7 +102,7 @@ async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) ->
     context = contextvars.copy_context()
     context.run(to_caller.set, None)
     work = functools.partial(context.run, function, *args, **kwargs)
-    return await asyncio.get_running_loop().run_in_executor(_pool(), work)
+    return await asyncio.get_running_loop().run_in_executor(_workers, work)
 
 
 async def to_the_end(work: Coroutine[Any, Any, T]) -> T:
@@ -104,41 +126,41 @@ async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
     """
     if inspect.iscoroutinefunction(function):
         return await function(*args, **kwargs)
-    errand = Errand(functools.partial(function, *args, **kwargs))
     if send := to_caller.get():
-        send(errand)
+        send(errand := Errand(functools.partial(function, *args, **kwargs)))
         try:
-            await asyncio.wrap_future(errand.future)
+            value = await asyncio.wrap_future(errand.future)
         except asyncio.CancelledError:
             # The caller cannot return before it does, and what it writes belongs to the turn.
             if not errand.future.cancel():
-                await to_the_end(in_thread(errand.ended.wait))
+                await to_the_end(in_thread(errand.unfinished.acquire))
             raise
     else:
-        await in_thread(errand.run)
-    value = errand.future.result()
+        value = await in_thread(function, *args, **kwargs)
     return await value if inspect.isawaitable(value) else value
 
 
 class Errand:
-    """A function for the caller's thread to run, and the future for its outcome."""
+    """A function for another thread to run, and the future for its outcome."""
 
     def __init__(self, function: Callable[[], Any] = lambda: None) -> None:
         self.function = function
         self.future: Future[Any] = Future()
-        self.ended = threading.Event()
+        self.unfinished = threading.Lock()  # Cheaper than an event, and waited for at most once.
+        self.unfinished.acquire()
 
-    def run(self) -> None:
+    def run(self, caught: tuple[type[BaseException], ...] = (Exception, SystemExit)) -> None:
+        """Exceptions go to the future. Ctrl-C stays on this thread, unless it is `caught`."""
         if not self.future.set_running_or_notify_cancel():
             return
         try:
             self.future.set_result(self.function())
         except StopIteration as error:  # No asyncio future can hold one.
             self.future.set_exception(RuntimeError(repr(error)))
-        except (Exception, SystemExit) as error:
+        except caught as error:
             self.future.set_exception(error)
         finally:
-            self.ended.set()  # Ctrl-C too, which leaves the future as it is.
+            self.unfinished.release()  # Ctrl-C too, which leaves the future as it is.
 
 
 class Bridge:
@@ -232,9 +254,8 @@ def _shut_down() -> None:
 
 
 def _forget_threads() -> None:
-    global _lock, _loop
-    _lock, _loop = threading.Lock(), None
-    _pool.cache_clear()
+    global _lock, _loop, _workers
+    _lock, _loop, _workers = threading.Lock(), None, _Workers()
 
 
 if hasattr(os, "register_at_fork"):

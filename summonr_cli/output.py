@@ -40,7 +40,8 @@ def listing(
         if header or sys.stdout.isatty():
             lines.insert(0, [key.upper().replace("_", " ") for key in rows[0]])
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        say("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+        table = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+        print("\n".join(table), flush=True)
 
 
 def when(at: float) -> str:
