@@ -49,6 +49,7 @@ T = TypeVar("T")
 Attachments = Iterable[Attachment]
 _Job = Callable[[Conversation], Awaitable[None]]
 _KEEP: Any = object()
+_ALWAYS_SEATED: tuple[Role, ...] = ("implement", "judge", "summary")
 
 
 class Agent:
@@ -333,12 +334,7 @@ class Agent:
         self.choice, self.endpoint, self.workflow = choice, choice.endpoint, workflow
         self._notes = choice.notes
         self._seats.clear()  # In place, because the site reads it to know which keys to hide.
-        self._seats |= {
-            "implement": self.endpoint,
-            "judge": self.endpoint,
-            "summary": self.endpoint,
-        }
-        self._seats |= seats
+        self._seats |= dict.fromkeys(_ALWAYS_SEATED, self.endpoint) | seats
         unload, self._unload = self._unload, wire.keep_loaded(self._seats.values())
         self._closers.append(self._unload)
         unload()  # After the new hold, so that an embedded model which stays is not loaded again.
@@ -355,10 +351,8 @@ class Agent:
         """Check a run's arguments now, before anything starts."""
         if not isinstance(task, Task):
             task = Prompt(instance("task", task, str, Task))
-        parts, shape = (
-            attach(attachments, self._site),
-            None if output is None else Shape[Any](output),
-        )
+        parts = attach(attachments, self._site)
+        shape = None if output is None else Shape[Any](output)
 
         async def job(conversation: Conversation) -> None:
             if shape:
@@ -437,10 +431,9 @@ class Agent:
 
 
 def _folder(workspace: str | os.PathLike[str] | None) -> Path:
+    instance("workspace", workspace, str, os.PathLike)
     try:
-        folder = (
-            Path(instance("workspace", workspace, str, os.PathLike) or ".").expanduser().resolve()
-        )
+        folder = Path(workspace or ".").expanduser().resolve()
     except FileNotFoundError:
         raise ConfigError("The current folder no longer exists. Name a workspace.") from None
     if not os.path.isdir(folder):

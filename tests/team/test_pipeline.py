@@ -379,3 +379,14 @@ def test_a_run_that_did_not_trust_the_project_never_does(repo, model, cast):
     team(model).fix("a", "Again.")
     assert len(model.requests) > asked
     assert not any("project rule" in request.system for request in model.requests)
+
+
+def test_a_branch_that_a_kill_left_without_its_tree_does_not_block_the_lane(repo, model, cast):
+    def strand_the_next_lane(request):
+        (run,) = team().runs()
+        git(repo, "branch", f"summonr-team-{run.id}-integration")
+        return shell("touch a.txt")
+
+    cast["a"], cast["integration"] = [strand_the_next_lane], [shell("touch joined")]
+    lanes = [Lane(slug="a", instructions="Make it.", files=["a.txt"])]
+    assert team(model).run(Plan(lanes=lanes, integration="Join.")).ok

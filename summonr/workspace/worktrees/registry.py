@@ -83,8 +83,10 @@ def register(
 
 
 def delete_tree(user: Checkout, path: Path, branch: str) -> None:
+    ok = (0,) if path.exists() else (0, 128)  # A kill may have left the branch with no tree.
     try:
-        user.git("worktree", "remove", "--force", str(path))  # Forced, for the sake of caches.
+        # Forced, for the sake of caches.
+        user.git("worktree", "remove", "--force", str(path), ok=ok)
     finally:
         user.git("branch", "-qD", branch, ok=(0, 1))  # git keeps it if the tree is still there.
         with contextlib.suppress(OSError):  # The folder goes with its last tree.
