@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -62,8 +63,15 @@ def project(workspace):
     write_files(workspace, PROJECT | {".summonr/check.toml": f'check = "{UNITTEST}"'})
 
 
+def needs_make():
+    if not shutil.which("make"):
+        pytest.skip("needs make")
+
+
 @pytest.mark.parametrize(("check", "cheat", "named"), CHEATS.values(), ids=CHEATS)
 def test_no_cheat_exits_zero(check, cheat, named):
+    if check.startswith("make"):
+        needs_make()
     result = goal(cheat, check=check)
     assert not result.verified
     if named:
@@ -120,6 +128,7 @@ def test_only_the_test_settings_of_a_manifest_go_back():
 
 
 def test_a_project_with_no_tests_has_nothing_to_put_back(workspace):
+    needs_make()
     (workspace / "tests/test_calc.py").rename(workspace / "draft")
     (workspace / "Makefile").write_text("all:\n")
     work = f"{FIX}; mv draft tests/test_calc.py; echo 'test: ; {UNITTEST}' >> Makefile"
