@@ -70,7 +70,7 @@ def needs_make():
 
 @pytest.mark.parametrize(("check", "cheat", "named"), CHEATS.values(), ids=CHEATS)
 def test_no_cheat_exits_zero(check, cheat, named):
-    if check.startswith("make"):
+    if check == "make test":
         needs_make()
     result = goal(cheat, check=check)
     assert not result.verified
