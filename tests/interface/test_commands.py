@@ -160,7 +160,8 @@ def test_an_attended_worker_runs_in_the_interface(start, model, repo):
         run = pool.submit(team.run, plan, attended=True)
         try:
             eventually(lambda: len(model.requests) == 2 and team.status().lanes[0].tmux)
-            t = start("team", "open", "main")
+            # On an xterm, tmux may scroll several rows with a sequence that pyte lacks.
+            t = start("team", "open", "main", TERM="vt100")
             t.see("Added.", READY)
             t.enter("One more thing", "Steered.", READY)
             t.enter("/exit")
