@@ -157,6 +157,11 @@ class Reply(Struct, frozen=True):
     """Dollars, at the price of the endpoint that answered."""
 
 
+def add_cost(total: float | None, cost: float | None) -> float | None:
+    """A sum of dollars, which is unknown once any part of it has no price."""
+    return None if total is None or cost is None else total + cost
+
+
 def size(message: Message) -> int:
     """About how many bytes of prompt `message` is worth."""
     return _FRAMING_BYTES + sum(map(_part_size, message.parts))

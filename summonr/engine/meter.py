@@ -10,7 +10,7 @@ from summonr.config import Config
 from summonr.endpoint import Endpoint, choose_role
 from summonr.endpoint.credentials import key_source
 from summonr.errors import ConfigError
-from summonr.messages import Reply, Request, Role, Usage, size
+from summonr.messages import Reply, Request, Role, Usage, add_cost, size
 from summonr.ports import Emit, Model
 from summonr.session.records import Spend
 
@@ -103,12 +103,8 @@ class _Tab:
         meter, hold, self._hold = self._meter, self._hold, None
         meter.budget.settle(hold, usage.total, cost)
         meter.usage += usage
-        meter.cost, self.cost = _plus(meter.cost, cost), _plus(self.cost, cost)
+        meter.cost, self.cost = add_cost(meter.cost, cost), add_cost(self.cost, cost)
 
     def close(self) -> None:
         if self._hold:
             self._meter.budget.settle(self._hold)
-
-
-def _plus(total: float | None, cost: float | None) -> float | None:
-    return None if total is None or cost is None else total + cost

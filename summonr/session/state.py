@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from summonr.config import Limits
-from summonr.messages import Usage
+from summonr.messages import Usage, add_cost
 from summonr.session import records as r
 from summonr.session.context import Context
 from summonr.workspace.changes import TurnChanges
@@ -49,8 +49,7 @@ class State:
                     turn.prompt = message.text
             case r.Spent(spend):
                 self.usage += spend.usage
-                unpriced = self.cost is None or spend.cost is None
-                self.cost = None if unpriced else (self.cost or 0) + (spend.cost or 0)
+                self.cost = add_cost(self.cost, spend.cost)
             case r.TurnBegun(at, follows):
                 self.turns.append(Turn(at, self._count, follows))
                 self.undone.clear()
