@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Raw
-from msgspec.json import encode
+from msgspec.json import Decoder, encode
 
 from summonr.messages import Image, Message, Part, Reasoning, Text, ToolCall, clean, size
-from summonr.wire.reader import UNNAMED, is_object
+from summonr.wire.reader import UNNAMED
 
 if TYPE_CHECKING:
     from summonr.wire.codec import Codec, Json
@@ -19,6 +19,7 @@ _INTERRUPTED = Message(
 )
 _NO_IMAGE = Text("[An image was left out: this model cannot take it.]")
 _ID_CHARS = 9  # The strictest server wants exactly nine letters and digits, and the rest take them.
+_object = Decoder(dict[str, Raw])
 
 
 class History:
@@ -91,7 +92,7 @@ class History:
             sent = seed = hashlib.sha256(seed.encode()).hexdigest()[:_ID_CHARS]
         self._ids.add(sent)
         name = re.sub(r"[^a-zA-Z0-9_-]", "_", call.name[:64]) or UNNAMED
-        arguments = call.arguments if is_object(call.arguments) else "{}"
+        arguments = call.arguments if _is_object(call.arguments) else "{}"
         return ToolCall(call.id, name, arguments, sent, call.opaque if signed else None)
 
     def _reply(self, parts: list[Part]) -> dict[str, ToolCall]:
@@ -127,3 +128,11 @@ class History:
 
     def _add(self, items: Iterable["Json"]) -> None:
         self.items += [Raw(encode(item)) for item in items]
+
+
+def _is_object(arguments: str) -> bool:
+    try:
+        _object.decode(arguments)
+    except (ValueError, RecursionError):
+        return False
+    return True

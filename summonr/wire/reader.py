@@ -16,7 +16,6 @@ from summonr.wire.faults import Failure, classify
 from summonr.wire.sse import Splitter
 
 UNNAMED = "unnamed_tool"
-_object = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class Shape(msgspec.Struct, gc=False):
@@ -150,11 +149,3 @@ def counted(
     """Usage from a server whose prompt count includes what it read from and wrote to its cache."""
     cached, written = cached or 0, written or 0
     return Usage(max(0, (prompt or 0) - cached - written), cached, written, output or 0)
-
-
-def is_object(arguments: str) -> bool:
-    try:
-        _object.decode(arguments)
-    except (ValueError, RecursionError):
-        return False
-    return True

@@ -9,8 +9,9 @@ from msgspec.json import Decoder
 from msgspec.structs import asdict
 
 from summonr.messages import Image, Message, Reasoning, Request, Text, ToolCall, ToolSpec
+from summonr.ports import Emit
 from summonr.wire.codec import Codec, Json, Results, at_most, data_url, given, words
-from summonr.wire.reader import Reader, Shape, counted, failed
+from summonr.wire.reader import Block, Reader, Shape, counted, failed
 
 _NAMESPACE = "summonr"
 _LEAST_OUTPUT = 16  # The API refuses a smaller limit.
@@ -70,6 +71,10 @@ class ResponsesReader(Reader):
     cut_reasons = ("incomplete",)
     refusal_reasons = ("content_filter",)
 
+    def __init__(self, emit: Emit) -> None:
+        super().__init__(emit)
+        self._calls: dict[str | None, Block] = {}  # By call id.
+
     def take(self, event: _Event) -> None:
         match event.type.removeprefix("response."):
             case "output_text.delta" | "refusal.delta" if event.delta:
@@ -93,8 +98,10 @@ class ResponsesReader(Reader):
     def _item(self, item: _Item, key: Hashable) -> None:
         if item.type == "function_call":
             # llama.cpp gives a call an item id only when it is done.
-            same = (b for b in self.blocks.values() if item.call_id and b.wire_id == item.call_id)
-            call = (next(same, None) if isinstance(key, str) else None) or self.block(key, ToolCall)
+            known = self._calls.get(item.call_id) if isinstance(key, str) else None
+            call = known or self.block(key, ToolCall)
+            if item.call_id:
+                self._calls[item.call_id] = call
             call.name, call.wire_id = item.name or call.name, item.call_id or call.wire_id
             call.pieces = [item.arguments] if item.arguments else call.pieces
         elif item.type == "reasoning" and item.encrypted_content:

@@ -10,6 +10,7 @@ from summonr import ProviderError
 from summonr.endpoint import Price
 from summonr.messages import Usage
 from summonr.testing import ScriptedModel, call, raw, reply
+from summonr.wire.reader import Block
 from tests.support import SHARED
 from tests.wire.support import ask, chat, converse, delta, of_type, piece, quick, sse
 
@@ -88,6 +89,31 @@ def test_delta_index_interleaved_pieces(first, second):
     opening = piece('{"a":', "add", id="a", index=0), piece('{"a":', "add", id="b", index=1)
     got = answer(chat(*opening, piece("2}", **second), piece("1}", **first)))
     assert calls_of(got) == [("add", '{"a":1}'), ("add", '{"a":2}')]
+
+
+@pytest.mark.parametrize("whole", [r'{"a":"}{\"}{\\","b":{}}', '{"a":[{} {}]}', '{"a":{"b":{}} }'])
+def test_a_name_on_every_delta_opens_a_call_only_after_a_whole_one(whole):
+    got = answer(chat(*(piece(character, "add", index=0) for character in whole * 2)))
+    assert calls_of(got) == [("add", whole)] * 2
+
+
+def test_a_name_on_every_delta_does_not_reread_the_arguments(monkeypatch):
+    reads, text = [], Block.text.fget
+    monkeypatch.setattr(Block, "text", property(lambda block: reads.append(1) or text(block)))
+    pieces = [piece(part, "add", index=0) for part in ('{"a":"', *["{}"] * 500, '"}')]
+    assert calls_of(answer(chat(*pieces))) == [("add", '{"a":"' + "{}" * 500 + '"}')]
+    assert len(reads) == 1
+
+
+def test_thousands_of_responses_calls_with_no_index_are_matched_by_call_id():
+    items = [{"type": "function_call", "call_id": f"c{n}", "name": "add"} for n in range(3000)]
+    added = [{"type": "response.output_item.added", "item": item} for item in items]
+    done = [
+        {"type": "response.output_item.done", "item": item | {"id": f"i{n}", "arguments": str(n)}}
+        for n, item in enumerate(items)
+    ]
+    got = answer(raw(sse(*added, *done, {"type": "response.completed"})), wire="responses")
+    assert calls_of(got) == [("add", str(n)) for n in range(3000)]
 
 
 def test_a_megabyte_of_arguments_arrives_whole():
