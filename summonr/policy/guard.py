@@ -37,7 +37,7 @@ class Guard:
         self._paths = paths
         self._limit = limit
         self._env = env
-        self._targets = Targets(paths.workspace, env)
+        self._targets = Targets(paths.workspace, policy.write_roots, env)
 
     def judge(self, source: str, tool: str) -> Decision:
         policy = self._policy
@@ -72,8 +72,12 @@ class Guard:
             yield Decision("ask", "The script is a fork bomb, which would hang the machine.")
         if any(map(is_vital, script.writes)):
             yield Decision("ask", f"The script {rules.OVERWRITES_VITAL}.")
-        if script.unseen and self._policy.confirm == "risky":
+        if self._policy.confirm != "risky":
+            return
+        if script.unseen:
             yield Decision("ask", "The script gives a shell commands that cannot be seen first.")
+        for file in filter(None, map(self._targets.file_loss, _written(script))):
+            yield Decision("ask", f"The script changes {file}.")
 
     def _on_command(self, command: Command) -> Iterator[Decision]:
         policy, program, arguments = self._policy, command.program, command.arguments
@@ -127,7 +131,7 @@ def _expand(pattern: str, effort: Effort) -> list[str]:
 def _files(
     script: Script, redirected: list[str], pick: Callable[[Command], list[str]]
 ) -> list[str]:
-    named = [path for each in script.commands for word in pick(each) for path in each.located(word)]
+    named = [path for each in script.commands for path in each.paths(pick(each))]
     return [path for path in dict.fromkeys(redirected + named) if path not in _STREAMS]
 
 

@@ -19,6 +19,8 @@ class Rule(Struct, frozen=True):
     reason: str
     unless: str = ""
     """Flags that make it harmless."""
+    holding: str = ""
+    """A regular expression to find in the arguments too, where their order or a value decides."""
 
 
 OVERWRITES_VITAL = "overwrites a disk or a file that the system needs"
@@ -28,6 +30,9 @@ _CLUSTER = "deletes cluster resources with their data"
 _DATA = "drops database contents"
 _REMOTE = "overwrites or deletes a remote branch"
 _HISTORY = "rewrites git history"
+_RECOVERY = "deletes what git keeps to recover lost commits and stashes"
+_VOLUMES = "deletes volumes with their data"
+_MACHINE = "ends every program on the machine, with its unsaved work"
 _KUBE_DELETES = (
     "ns ns/* namespace* project node* pv pv/* pvc* persistentvolume* crd* customresourcedef* "
     "deploy* statefulset* sts all --all -A --all-namespaces -f --filename -k"
@@ -49,6 +54,14 @@ DESTRUCTIVE = (
         "deletes ignored files, which no checkpoint keeps",
         "-n --dry-run",
     ),
+    Rule("git", "reflog expire --expire*|reflog drop|prune", _RECOVERY, "-n --dry-run"),
+    Rule("git", "gc", _RECOVERY, holding="--prune=(now|all)"),
+    Rule("shutdown reboot poweroff halt killall5", "", _MACHINE, "-c -k --show"),
+    Rule("systemctl", "poweroff|reboot|halt|kexec|soft-reboot", _MACHINE, "--dry-run"),
+    Rule("init telinit", "0|6", _MACHINE),
+    Rule("kill", "", _MACHINE, "-0", holding=" -1( |$)"),  # A first -1 is a signal.
+    Rule("pkill killall", "-u|-U|--user", _MACHINE, holding=r"^(-\S+ )+\S+$"),  # With no name.
+    Rule("userdel deluser", "-r|--remove|--remove-home", "deletes a user's home folder"),
     Rule(
         "terraform tofu terragrunt",
         "destroy|apply -destroy|apply --destroy|run-all destroy",
@@ -83,11 +96,10 @@ DESTRUCTIVE = (
     Rule("eksctl kind kops minikube", "delete", _CLUSTER),
     Rule("k3d doctl", "cluster delete|kubernetes cluster delete", _CLUSTER),
     Rule("kubeadm", "reset", _CLUSTER),
-    Rule(
-        "docker podman",
-        "volume rm|volume remove|volume prune|system prune --volumes",
-        "deletes volumes with their data",
-    ),
+    Rule("docker podman", "volume rm|volume remove|volume prune|system prune --volumes", _VOLUMES),
+    Rule("docker podman", "compose down -v|compose down --volumes", _VOLUMES, "--dry-run"),
+    Rule("docker-compose podman-compose", "down -v|down --volumes", _VOLUMES, "--dry-run"),
+    Rule("podman", "system reset", _VOLUMES),
     Rule("crontab", "-r", "deletes every scheduled job"),
     Rule("supabase", "db reset --linked|db reset --db-url", _DATA),
     Rule("dropdb", "", _DATA),
@@ -95,7 +107,7 @@ DESTRUCTIVE = (
     Rule("redis-cli valkey-cli", "flushall|flushdb|FLUSHALL|FLUSHDB", _DATA),
     Rule("rails rake", "db:drop*|db:reset|db:purge*", _DATA),
     Rule("prisma", "migrate reset|db push --force-reset", _DATA),
-    Rule("manage django django-admin", "flush|reset_db", _DATA),
+    Rule("manage.py manage django django-admin", "flush|reset_db", _DATA),
 )
 
 RISKY = (
@@ -106,8 +118,16 @@ RISKY = (
         _REMOTE,
         "-n --dry-run",
     ),
+    Rule("git", "push", _REMOTE, "-n --dry-run", holding=" [+:]"),
     Rule("git", "rebase|filter-branch|filter-repo", _HISTORY, "--abort --continue --skip"),
     Rule("git", "commit --amend|reset --hard|reflog expire|update-ref -d|branch -D", _HISTORY),
+    Rule(
+        "git",
+        "stash drop|stash clear|worktree remove -f|worktree remove --force",
+        "discards work that undo does not bring back",
+    ),
+    Rule("pkill killall", "", "ends programs by name, whoever started them"),
+    Rule("docker podman", "system prune|container prune", "deletes every stopped container"),
 )
 
 _DATABASE_CLIENTS = {"psql", "pgcli", "mysql", "mariadb", "sqlite3", "duckdb", "sqlcmd", "cqlsh"}
@@ -117,7 +137,7 @@ _SQL_DROP = (
     r"(?im)\bdrop\s++(?:table|database|schema|keyspace)\b|(?:^|[;=]|^-\w)[ \t]*+truncate\s++[\w\"`]"
     r"|\bdelete\s++from\s++[\w.\"`]++\s*+(?:;|\Z)|\.drop(?:Database)?\("
 )
-_OVERWRITERS = {"shred", "tee", "truncate", "badblocks"}
+_OVERWRITERS = {"shred", "tee", "truncate", "badblocks", "rm", "unlink", "mv"}
 
 
 def destruction(command: Command, targets: Targets) -> Iterator[str]:
@@ -127,11 +147,17 @@ def destruction(command: Command, targets: Targets) -> Iterator[str]:
     if program in _DATABASE_CLIENTS and ":memory:" not in arguments:
         texts = (re.sub(_SQL_DATA, " ", text) for text in (*arguments, command.stdin or ""))
         yield from (_DATA for text in texts if re.search(_SQL_DROP, text))
-    if any(is_vital(path) for word in overwritten(command) for path in command.located(word)):
+    if any(map(is_vital, command.paths(overwritten(command)))):
         yield OVERWRITES_VITAL
     for word in _deleted_whole(command):
         if lost := targets.loss(command, word):
             yield f"deletes {lost}"
+    if program in ("rm", "unlink"):
+        for path in command.paths(command.operands):
+            if lost := targets.file_loss(path):
+                yield f"deletes {lost}"
+    if program == "mv" and any(map(targets.is_history, command.paths(command.operands[:-1]))):
+        yield "moves git's history away, and undo does not bring it back"
     for word, verb in _changed_whole(command, targets):
         if place := targets.outside(command, word):
             yield f"{verb} {place}"
@@ -139,10 +165,7 @@ def destruction(command: Command, targets: Targets) -> Iterator[str]:
 
 def risk(command: Command) -> Iterator[str]:
     """Why `confirm = "risky"` asks before a command."""
-    yield from _reasons(command, risky=True)
-    pushes = describes("git push", command.program, command.arguments)
-    if pushes and any(word.startswith(("+", ":")) for word in command.arguments):
-        yield _REMOTE
+    return _reasons(command, risky=True)
 
 
 def overwritten(command: Command) -> list[str]:
@@ -153,7 +176,7 @@ def overwritten(command: Command) -> list[str]:
     if program in ("cp", "install", "ln"):
         return operands[-1:]
     edits = program in ("sed", "perl") and has_flag(command.arguments, "-i*", "-i", "--in-place")
-    return operands if edits or program in _OVERWRITERS or program in ("rm", "mv") else []
+    return operands if edits or program in _OVERWRITERS else []
 
 
 def _deleted_whole(command: Command) -> list[str]:
@@ -181,11 +204,14 @@ def _changed_whole(command: Command, targets: Targets) -> list[tuple[str, str]]:
 
 
 def _reasons(command: Command, *, risky: bool) -> Iterator[str]:
-    program, arguments = command.program.partition(".")[0], command.arguments
+    # Not any suffix: `shutdown.sh` is a project's own script.
+    program, arguments = re.sub(r"(?<=^mkfs)\..*|\.exe$", "", command.program), command.arguments
     for rule in _index(risky).get(program, ()):
-        if not has_flag(arguments, "--help", "-help", "--version", *rule.unless.split()) and any(
+        fits = (
             describes(f"{program} {form}", program, arguments) for form in rule.forms.split("|")
-        ):
+        )
+        harmless = has_flag(arguments, "--help", "-help", "--version", *rule.unless.split())
+        if not harmless and any(fits) and re.search(rule.holding, " ".join(arguments)):
             yield rule.reason
 
 

@@ -1,13 +1,13 @@
-"""Whether a checkpoint could bring back a folder that is deleted whole."""
+"""Whether a checkpoint could bring back what a command deletes."""
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
-from summonr.policy.paths import inside, real
+from summonr.policy.paths import inside, real, resolved
 from summonr.policy.shell.command import UNKNOWN, Command
 
 _TEMP = ("/tmp", "/var/tmp", "/dev/shm", "/var/folders")
@@ -31,8 +31,11 @@ def is_everything(word: str) -> bool:
 class Targets:
     """Sorts paths by where they lie: in the workspace, in a temp folder or anywhere else."""
 
-    def __init__(self, workspace: Path, env: Mapping[str, str]) -> None:
+    def __init__(
+        self, workspace: Path, write_roots: Sequence[str | Path], env: Mapping[str, str]
+    ) -> None:
         self._workspace = workspace
+        self._write_roots = write_roots
         self._env = env
 
     def loss(self, command: Command, word: str) -> str | None:
@@ -47,6 +50,29 @@ class Targets:
                 return lost
         return None
 
+    def file_loss(self, text: str) -> str | None:
+        """What would go for good with one file, or a glob of them, if anything."""
+        if UNKNOWN in text:
+            return None
+        if self.is_history(text):
+            return "git's history"
+        path = _resolve(text)
+        at_work = inside(path, self._workspace, *resolved(self._write_roots, self._workspace))
+        if at_work or self._area(path) or not (re.search(r"[*?[]", text) or _has_content(path)):
+            return None
+        return self._name(path)
+
+    def is_history(self, text: str) -> bool:
+        """Whether a path is the `.git` of the workspace's repository, or among its objects."""
+        folder, name = os.path.split(text.rstrip("/"))
+        parts = (real(folder) / name).parts
+        return any(
+            _is_git(part)
+            and inside(self._workspace, Path(*parts[:index]))
+            and all(fnmatchcase("objects", child) for child in parts[index + 1 : index + 2])
+            for index, part in enumerate(parts)
+        )
+
     def outside(self, command: Command, word: str) -> str | None:
         """Where `word` points, if that is neither in the workspace nor in a temp folder."""
         paths = (_resolve(text) for text in command.located(word) if UNKNOWN not in text)
@@ -59,8 +85,7 @@ class Targets:
     def _beyond_checkpoint(self, path: Path, *, climbs: bool) -> str | None:
         area = self._area(path)
         if area == self._workspace:
-            parts = path.parts[len(area.parts) :]
-            is_git = any(p.startswith(".") and fnmatchcase(".git", p.lower()) for p in parts)
+            is_git = any(map(_is_git, path.parts[len(area.parts) :]))
             return "git's history" if is_git and path.suffix != ".lock" else None
         # A workspace may be in a temp folder, and then its neighbours are not scratch files.
         neighbour = climbs and area and inside(self._workspace, area)
@@ -103,6 +128,15 @@ def _resolve(text: str) -> Path:
     while is_everything(path.name):
         path = path.parent
     return path
+
+
+def _is_git(pattern: str) -> bool:
+    return pattern.startswith(".") and fnmatchcase(".git", pattern.lower())
+
+
+def _has_content(path: Path) -> bool:
+    """A link, a socket or an empty lock file holds nothing to lose."""
+    return os.path.isfile(path) and not os.path.islink(path) and os.path.getsize(path) > 0
 
 
 def _covers(pattern: Path, folder: Path) -> bool:

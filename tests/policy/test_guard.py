@@ -62,6 +62,22 @@ def test_targets_are_expanded_with_the_given_environment_and_folder():
     assert [action("Documents", "/home/a"), action("etc", "/")] == ["ask", "ask"]
 
 
+def test_a_file_that_no_checkpoint_holds_is_deleted_unasked(workspace):
+    user = Path.home()
+    for file in (user / "thesis.tex", workspace / "a.py", workspace.parent / "scratch"):
+        file.write_text("text")
+    (user / "app.lock").touch()
+    (user / "link").symlink_to("thesis.tex")
+    lost = ["rm ~/thesis.tex", "cd && rm -f a thesis.tex", "unlink $HOME/thesis.tex"]
+    kept = ["rm a.py ../scratch", "rm -f ~/missing ~/app.lock ~/link"]
+    changed = ["echo x > ~/thesis.tex", "cp a.py ~/thesis.tex", "sed -i s/a/b/ ~/thesis.tex"]
+    assert misjudged(Policy(), lost, "ask") == {}
+    assert misjudged(Policy(), kept + changed, "allow") == {}
+    assert misjudged(Policy(write_roots=[user]), lost, "allow") == {}
+    assert misjudged(Policy(confirm="risky"), changed, "ask") == {}
+    assert misjudged(Policy(confirm="risky"), [*kept, "ls > ~/new 2> /dev/null"], "allow") == {}
+
+
 def test_risky_asks_for_more():
     risky = [
         "sudo apt-get install jq",
@@ -76,6 +92,10 @@ def test_risky_asks_for_more():
         "git rebase -i HEAD~3",
         "git commit --amend",
         "git filter-branch",
+        "git stash clear",
+        "git worktree remove --force ../other",
+        "pkill node",
+        "docker system prune -f",
     ]
     calm = ["git push -u origin main", "echo sudo", "git rebase --abort", "yes | bash build.sh"]
     assert misjudged(Policy(), risky, "allow") == {}

@@ -37,6 +37,9 @@ class Command(Struct):
         """The absolute paths that a word might name."""
         return (os.path.join(folder, word) for folder in self.folders)
 
+    def paths(self, words: list[str]) -> list[str]:
+        return [path for word in words for path in self.located(word)]
+
     def __str__(self) -> str:
         text = " ".join(" ".join(self.words).replace(UNKNOWN, "?").split())
         return text if len(text) <= _SHOWN else f"{text[:_SHOWN]}..."

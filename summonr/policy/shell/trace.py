@@ -110,11 +110,8 @@ class _Tracer:
         command = Command(words, self._scope["PWD"], stdin, self._delegated)
         if node.stdin is not None or node.reads:
             command.stdin = " ".join(self._values(node.stdin)) if node.stdin else UNKNOWN
-        for found, targets in (
-            (self._script.reads, node.reads),
-            (self._script.writes, node.writes),
-        ):
-            found += [path for word in self._fields(targets) for path in command.located(word)]
+        self._script.reads += command.paths(self._fields(node.reads))
+        self._script.writes += command.paths(self._fields(node.writes))
         if words and node.assignments and words[0] not in sx.DECLARATIONS:
             with self._scope.subshell():  # They hold for this one command.
                 for name, word in node.assignments:
@@ -194,7 +191,7 @@ class _Tracer:
             case "set", _:
                 self._errexit |= any(re.match(r"-[a-z]*e", word) for word in command.arguments)
             case "mkdir", names:
-                self._made.update(os.path.normpath(p) for n in names for p in command.located(n))
+                self._made.update(map(os.path.normpath, command.paths(names)))
 
     def _change_folder(self, command: Command, operands: list[str]) -> None:
         before = self._scope["PWD"]
@@ -202,7 +199,7 @@ class _Tracer:
             targets = self._scope["OLDPWD"]
         else:
             targets = tuple(operands) or self._scope["HOME"]
-        paths = [path for target in targets or [UNKNOWN] for path in command.located(target)]
+        paths = command.paths(list(targets) or [UNKNOWN])
         after = tuple({UNKNOWN if UNKNOWN in p else os.path.normpath(p): 0 for p in paths})
         self._scope["PWD"], self._scope["OLDPWD"] = after, before
         exists = (p in self._made or "XXXXXX" in p or os.path.isdir(p) for p in after)

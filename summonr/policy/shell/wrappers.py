@@ -117,9 +117,9 @@ def found_by(command: Command) -> list[str]:
 
 
 def _names_tested(tests: list[str]) -> list[str]:
-    """A test of age or size matches only some files, as a plain name does."""
+    """A test of age or size matches only some files, as a narrow glob does."""
     return [
-        "some" if test in _FIND_FILTERS else name.removeprefix("./")
+        "some?" if test in _FIND_FILTERS else name.removeprefix("./")
         for before, test, name in zip(["", *tests], tests, [*tests[1:], ""], strict=False)
         if before not in ("!", "-not") and (test in _FIND_NAMES or test in _FIND_FILTERS)
     ] or ["*"]
