@@ -1,6 +1,8 @@
 """Sends a run's model requests, within its budget, and adds up what they take."""
 
+import functools
 import time
+from collections.abc import Callable
 
 import msgspec
 
@@ -22,32 +24,42 @@ class Meter:
         self.usage = Usage()
         self.cost: float | None = 0.0
         self._models: dict[Endpoint, Model] = {}
+        self._prices: dict[Endpoint, tuple[float, float]] = {}
         self._counted: dict[str, tuple[Request, int, int]] = {}
 
     async def complete(
-        self, role: Role, endpoint: Endpoint, request: Request, emit: Emit
-    ) -> tuple[Reply, Spend]:
+        self, role: Role, endpoint: Endpoint, request: Request, emit: Emit, paid: list[Spend]
+    ) -> Reply:
+        """Each attempt that is billed joins `paid`, even if the request fails in the end."""
         if (model := self._models.get(endpoint)) is None:
             model = self._models[endpoint] = wire.connect(endpoint, self.config)
-        tab = _Tab(self, self._quote(endpoint, request) if self.budget.capped else None)
+        quote = self._quote(endpoint, request) if self.budget.capped else None
+        tab = _Tab(self, quote, functools.partial(Spend, role, endpoint.model), paid)
         try:
             request = msgspec.structs.replace(
                 request, max_tokens=await tab.reserve() or request.max_tokens, tab=tab
             )
-            began = time.monotonic()
             reply = await model.complete(request, emit)
             tab.charge(reply.usage, reply.cost)
         finally:
             tab.close()
         if self.budget.capped and not reply.usage.estimated:
             self._counted[request.cache_key] = request, len(request.messages), reply.usage.prompt
-        secs = round(time.monotonic() - began, 4)
-        return reply, Spend(role, endpoint.model, reply.usage, tab.cost, secs)
+        return reply
 
     def token_prices(self, endpoint: Endpoint) -> tuple[float, float]:
         """The most that a prompt token and an output token can cost under a dollar cap."""
         if self.budget.usd is None:
             return 0.0, 0.0
+        if endpoint not in self._prices:
+            self._prices[endpoint] = self._highest_prices(endpoint)
+        return self._prices[endpoint]
+
+    async def aclose(self) -> None:
+        while self._models:
+            await self._models.popitem()[1].aclose()
+
+    def _highest_prices(self, endpoint: Endpoint) -> tuple[float, float]:
         prompt = output = 0.0
         for each in (endpoint, *(choose_role(name, self.config) for name in endpoint.fallback)):
             if (price := each.price) is None:
@@ -59,10 +71,6 @@ class Meter:
                 prompt = max(prompt, rates.input, rates.cache_write or 0)
                 output = max(output, rates.output)
         return prompt / 1e6, output / 1e6
-
-    async def aclose(self) -> None:
-        while self._models:
-            await self._models.popitem()[1].aclose()
 
     def _quote(self, endpoint: Endpoint, request: Request) -> Quote:
         limit = self.config.limit
@@ -89,21 +97,26 @@ class Meter:
 class _Tab:
     """One request's hold on the budget, taken anew after each attempt that was billed."""
 
-    def __init__(self, meter: Meter, quote: Quote | None) -> None:
-        self._meter, self._quote = meter, quote
+    def __init__(
+        self, meter: Meter, quote: Quote | None, spend: Callable[..., Spend], paid: list[Spend]
+    ) -> None:
+        self._meter, self._quote, self._spend, self._paid = meter, quote, spend, paid
         self._hold: Hold | None = None
-        self.cost: float | None = 0.0
+        self._since = time.monotonic()
 
     async def reserve(self) -> int | None:
         if self._quote and not self._hold:
             self._hold = await self._meter.budget.reserve(self._quote)
+            self._since = time.monotonic()
         return self._hold.output if self._hold else None
 
     def charge(self, usage: Usage, cost: float | None) -> None:
         meter, hold, self._hold = self._meter, self._hold, None
         meter.budget.settle(hold, usage.total, cost)
         meter.usage += usage
-        meter.cost, self.cost = add_cost(meter.cost, cost), add_cost(self.cost, cost)
+        meter.cost = add_cost(meter.cost, cost)
+        began, self._since = self._since, time.monotonic()
+        self._paid.append(self._spend(usage, cost, round(self._since - began, 4)))
 
     def close(self) -> None:
         if self._hold:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import time
 from collections import deque
 from collections.abc import Mapping
@@ -12,11 +13,11 @@ from summonr.endpoint import Endpoint
 from summonr.engine.meter import Meter
 from summonr.engine.streams import Feed
 from summonr.events import Event, Notice, ReasoningDelta, Retrying, RoundFinished, TextDelta
-from summonr.messages import Reply, Request, Role
+from summonr.messages import Reply, Request, Role, add_cost
 from summonr.ports import Answer, Approve, Question
 from summonr.result import Approval, Check, Result, Status
 from summonr.session import Session
-from summonr.session.records import Spent
+from summonr.session.records import Spend, Spent
 from summonr.tools.context import Site
 from summonr.workspace.changes import TurnChanges
 
@@ -79,9 +80,18 @@ class Run:
         """One metered request. Only a `live` one, which the user is reading, streams its text."""
         await self.feed.drain()
         emit = self.emit if live else self._without_text
-        reply, spend = await self.meter.complete(role, endpoint or self.seat(role), request, emit)
-        self.session.append(Spent(spend, None if live else reply.message, reply.cut))
-        self.emit(RoundFinished(role, spend.model, spend.usage, spend.cost, spend.secs))
+        endpoint = endpoint or self.seat(role)
+        paid: list[Spend] = []
+        try:
+            reply = await self.meter.complete(role, endpoint, request, emit, paid)
+        except BaseException:
+            self.session.append(*map(Spent, paid))
+            raise
+        *lost, last = paid
+        answered = Spent(last, None if live else reply.message, reply.cut)
+        self.session.append(*map(Spent, lost), answered)
+        cost = functools.reduce(add_cost, (spend.cost for spend in paid))
+        self.emit(RoundFinished(role, last.model, last.usage, cost, sum(s.secs for s in paid)))
         return reply
 
     def _without_text(self, event: Event) -> None:

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from summonr import Agent, Budget, Config, ConfigError, Endpoint, Usage, tool
+from summonr import Agent, Budget, Config, ConfigError, Endpoint, Session, Usage, tool
 from summonr.testing import ScriptedModel, call, raw, reply
 
 PRICE = {"input": 3, "output": 15}
@@ -79,7 +79,7 @@ def test_a_discarded_reply_is_still_paid_for():
     with ScriptedModel(script, wire="anthropic", price={"input": 1, "output": 0}) as model:
         result = Agent(model.endpoint, config=Config(limits=IMPATIENT)).run("Go")
     assert result.cost == result.session.cost == pytest.approx(0.002)
-    assert result.session.usage.input == 1000
+    assert result.usage == result.session.usage == Usage(2000, output=1)
 
 
 def test_replies_that_keep_breaking_off_cannot_pass_the_cap():
@@ -93,3 +93,4 @@ def test_replies_that_keep_breaking_off_cannot_pass_the_cap():
         assert agent.run("Go").status == "budget"
     assert sum(request.body["max_tokens"] for request in model.requests) * 15e-6 < 0.3
     assert 0.25 < budget.spent_usd <= 0.3
+    assert Session.load(agent.session.id).cost == pytest.approx(budget.spent_usd)
