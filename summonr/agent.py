@@ -76,6 +76,8 @@ class Agent:
         tracer: Records each run as OpenTelemetry spans.
     """
 
+    _attended = True
+
     def __init__(
         self,
         endpoint: Endpoint | str | None = None,
@@ -305,7 +307,7 @@ class Agent:
         from summonr.notebook import dialogs, extensions, in_kernel
 
         self._given_extensions += extensions(self.variables)
-        self.draws = in_kernel()
+        self.draws = self._attended and in_kernel()
         if self.draws:
             self.approve = self.approve or dialogs.approve
             self.answer = self.answer or dialogs.answer
@@ -428,6 +430,12 @@ class Agent:
     async def _rewind(self, step: Callable[..., Undone]) -> Undone:
         async with self._turnstile.enter(Feed()):
             return await runtime.to_the_end(runtime.in_thread(step, self.session))
+
+
+class Unattended(Agent):
+    """One of a fleet's or a team's many. In a notebook, it gets no panel and no dialogs."""
+
+    _attended = False
 
 
 def _folder(workspace: str | os.PathLike[str] | None) -> Path:

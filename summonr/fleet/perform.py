@@ -4,7 +4,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from summonr.agent import Agent
+from summonr.agent import Unattended
 from summonr.budget import Budget
 from summonr.config import Config
 from summonr.engine.conversation import Conversation
@@ -50,7 +50,7 @@ async def _run(
     job: Job, folder: str | os.PathLike[str], id: str, budget: Budget, config: Config
 ) -> Outcome:
     try:
-        with Agent(
+        with Unattended(
             job.endpoint,
             model=job.model,
             effort=job.effort,
@@ -63,7 +63,6 @@ async def _run(
             session=session_for(id, folder, config),
             config=config,
         ) as agent:
-            agent.draws, agent.approve, agent.answer = False, None, None  # In a notebook too.
             return Outcome.of(await agent.arun(_Whole(job.task)))
     except SummonrError as error:
         return (Outcome.of(error.result) if error.result else Outcome(session=id)).failed(error)

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from summonr import events
-from summonr.agent import Agent
+from summonr.agent import Unattended
 from summonr.engine.conversation import Conversation
 from summonr.errors import Stop, SummonrError
 from summonr.ports import Call, Extension, Offer, Ruling
@@ -58,15 +58,13 @@ class BuiltIn:
 
     async def __call__(self, shift: Shift) -> str:
         lane = shift.lane
-        async with Agent(
+        async with Unattended(
             workspace=shift.tree.workspace,
             tools=[shift.fence, _InLane(shift)],
             builtin_tools=["read", "search"] if lane.slug == TRIAGE else None,
             on_event=lambda event: _show(shift, event),
             **self._options,
         ) as agent:
-            # A notebook would give each worker a panel and dialogs of its own.
-            agent.draws, agent.approve, agent.answer = False, self._options["approve"], None
             lane.session = agent.session.id
             try:
                 result = await agent.arun(shift.brief)
