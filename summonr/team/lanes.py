@@ -83,7 +83,7 @@ def judge(lane: LaneResult) -> Verdict:
 
 def notice_edits(crew: Crew, lane: LaneResult) -> None:
     """Judge a lane again if someone has worked in its tree since it ended. It blocks."""
-    if lane.state in ("waiting", "conflict") or not (tree := crew.trees.kept(lane)):
+    if lane.state in ("waiting", "conflict", "dropped") or not (tree := crew.trees.kept(lane)):
         return
     tree.hold()
     with contextlib.closing(tree):

@@ -32,14 +32,14 @@ def _merge(tree: Worktree, commit: str, message: str) -> list[str]:
         tree.merge(commit, message)
         return []
     except WorkspaceError:
-        git(*identity(), "merge", "-q", "--no-ff", "--no-commit", "--no-squash", commit, ok=(0, 1))
+        git(*identity, "merge", "-q", "--no-ff", "--no-commit", "--no-squash", commit, ok=(0, 1))
         if not (paths := list(dict.fromkeys(differing(tree, "--diff-filter=U")))):
             raise
     if conflicts := [path for path in paths if not (is_shared(path) and _settle(tree, path))]:
         git("reset", "-q", "--hard")
     else:
         git("--literal-pathspecs", "add", "--", *paths)
-        git(*identity(), "commit", "-qm", message, timeout=tree.config.limit.commit_secs)
+        git(*identity, "commit", "-qm", message, timeout=tree.config.limit.commit_secs)
     return conflicts
 
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -34,11 +34,19 @@ class RunOptions(TypedDict, total=False):
     """Run each worker interactively in tmux, with no watchdog."""
 
 
+class MergeOptions(TypedDict, total=False):
+    local: bool
+    """As for `run`."""
+    allow_test_edits: bool
+    """Accept a repair that passed by changing tests."""
+    without: str | Sequence[str]
+    """Lanes that are not clean, to go on without. Their work is kept on branches."""
+
+
 def start(
     plan: PlanLike, options: RunOptions, workspace: Path, settings: dict[str, Any], config: Config
 ) -> Order:
-    for key in options.keys() - (known := RunOptions.__annotations__):
-        raise ConfigError(f"`run` has no option {key}.{suggest(key, known)}")
+    _refuse_unknown("run", options, RunOptions)
     text = _text(plan, config)
 
     def order(store: Store, user: Checkout) -> TeamResult:
@@ -86,16 +94,30 @@ def fix(slug: str, correction: str, allow: Sequence[str], id: str | None, config
     return order
 
 
-def merge(id: str | None, local: bool, allow_test_edits: bool) -> Order:
+def merge(id: str | None, options: MergeOptions) -> Order:
+    _refuse_unknown("merge", options, MergeOptions)
+    given = options.get("without", ())
+    without = expect("without", [given] if isinstance(given, str) else given, tuple[str, ...])
+
     def order(store: Store, _: Checkout) -> TeamResult:
-        held = (run.id for run in store.runs() if run.status == "review")
+        held = (run.id for run in store.runs() if run.status == "review" and not without)
         run = store.find(id or next(held, None), unfinished=True)
+        for slug in without:
+            _drop(run, lane_of(run, slug))
         run.reviewed |= run.status == "review"
-        run.local |= local
-        run.allow_test_edits |= allow_test_edits
+        run.local |= bool(options.get("local"))
+        run.allow_test_edits |= bool(options.get("allow_test_edits"))
         return run
 
     return order
+
+
+def _drop(run: TeamResult, lane: LaneResult) -> None:
+    if lane.ok:
+        raise ConfigError(f"{lane.slug} is clean, so the run does not wait for it. Name another.")
+    if not any(other.ok for other in run.lanes):
+        raise ConfigError("No lane is clean, so nothing would land. Use `summonr team abort`.")
+    lane.state, lane.reason = "dropped", "You left it out."
 
 
 def resume(id: str | None) -> Order:
@@ -106,6 +128,11 @@ def resume(id: str | None) -> Order:
         return run
 
     return order
+
+
+def _refuse_unknown(method: str, options: Mapping[str, object], kind: type) -> None:
+    for key in options.keys() - (known := kind.__annotations__):
+        raise ConfigError(f"`{method}` has no option {key}.{suggest(key, known)}")
 
 
 def _text(plan: PlanLike, config: Config) -> str:

@@ -123,7 +123,7 @@ class _Stages:
         """Merge, check and land. `None` says that there is more for a worker or a check to do."""
         crew, run = self._crew, self._run
         await blocking(assemble, run, crew.trees, tree)
-        if stuck := [lane for lane in run.lanes if not lane.ok]:
+        if stuck := [lane for lane in run.lanes if not lane.settled]:
             return _decision(stuck)
         if run.integration and not run.lane(INTEGRATION):
             return await self._add_lane(INTEGRATION, run.integration)

@@ -84,11 +84,13 @@ def _next_steps(run: TeamResult) -> Iterator[str]:
     if run.over or run.status == "running":
         return
     for lane in run.lanes:
-        if lane.state not in ("clean", "waiting"):
+        if not lane.settled and lane.state != "waiting":
             yield f"Run {lane.slug} again: {_FIX.format(lane.slug, run.id)}"
             if lane.strays:
                 yield "  That takes back its stray changes. To keep one, add --allow PATH."
             yield f"  Or look first: summonr team open {lane.slug} --run {run.id}"
+            if any(other.ok for other in run.lanes):
+                yield f"  Or land the rest: summonr team merge {run.id} --without {lane.slug}"
     if run.status in ("check_failed", "tests_changed"):
         yield f"Say what is wrong: {_FIX.format(REPAIR, run.id)}"
         yield f"Or commit a fix to {run.branch}, then: summonr team merge {run.id}"
@@ -99,6 +101,6 @@ def _next_steps(run: TeamResult) -> Iterator[str]:
         yield f"Accept it: summonr team merge {run.id}"
     elif run.status == "not_landed":
         yield f"Once that is dealt with: summonr team merge {run.id}"
-    elif {lane.state for lane in run.lanes} - {"clean"} not in _NEED_FIXES:
+    elif {lane.state for lane in run.lanes if not lane.settled} not in _NEED_FIXES:
         yield f"Go on with all that is unfinished: summonr team resume {run.id}"
     yield f"Give up, keeping the work on branches: summonr team abort {run.id}"

@@ -8,7 +8,7 @@ from msgspec import Struct, to_builtins
 from summonr.messages import Usage
 from summonr.result import Check
 
-LaneState = Literal["waiting", "running", "clean", "failed", "hung", "stray", "conflict"]
+LaneState = Literal["waiting", "running", "clean", "failed", "hung", "stray", "conflict", "dropped"]
 TeamStatus = Literal[
     "running",
     "interrupted",
@@ -62,6 +62,11 @@ class LaneResult(Struct, kw_only=True):
     @property
     def ok(self) -> bool:
         return self.state == "clean"
+
+    @property
+    def settled(self) -> bool:
+        """The run need not wait for it."""
+        return self.state in ("clean", "dropped")
 
     @property
     def secs(self) -> float:

@@ -20,7 +20,7 @@ from summonr.policy import Policy
 from summonr.ports import Approve
 from summonr.team import cleanup, orders, staffing
 from summonr.team.crew import Crew, blocking
-from summonr.team.orders import Order, PlanLike, RunOptions
+from summonr.team.orders import MergeOptions, Order, PlanLike, RunOptions
 from summonr.team.pipeline import proceed
 from summonr.team.state import TeamResult
 from summonr.team.store import Store
@@ -99,16 +99,12 @@ class Team:
     ) -> TeamResult:
         return await self._await(orders.fix(slug, correction, allow, run, self.config))
 
-    def merge(
-        self, run: str | None = None, *, local: bool = False, allow_test_edits: bool = False
-    ) -> TeamResult:
+    def merge(self, run: str | None = None, **options: Unpack[MergeOptions]) -> TeamResult:
         """Land a run, by default the latest in review. What has changed is checked first."""
-        return self._wait(orders.merge(run, local, allow_test_edits))
+        return self._wait(orders.merge(run, options))
 
-    async def amerge(
-        self, run: str | None = None, *, local: bool = False, allow_test_edits: bool = False
-    ) -> TeamResult:
-        return await self._await(orders.merge(run, local, allow_test_edits))
+    async def amerge(self, run: str | None = None, **options: Unpack[MergeOptions]) -> TeamResult:
+        return await self._await(orders.merge(run, options))
 
     def resume(self, run: str | None = None) -> TeamResult:
         """Go on with a run: its unfinished, failed and hung lanes, and then the rest."""

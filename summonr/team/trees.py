@@ -1,5 +1,6 @@
 """A run's worktrees and branches. Every method blocks."""
 
+import contextlib
 import itertools
 import os
 from pathlib import Path
@@ -15,7 +16,7 @@ from summonr.workspace.names import named, printable
 from summonr.workspace.worktrees import Worktree
 from summonr.workspace.worktrees.checkout import Checkout
 from summonr.workspace.worktrees.include import plain_files
-from summonr.workspace.worktrees.registry import branch_of, delete_tree, path_of
+from summonr.workspace.worktrees.registry import Route, branch_of, delete_tree, new_record, path_of
 
 
 class Trees:
@@ -31,9 +32,9 @@ class Trees:
     def fresh(self, slug: str, base: str) -> Worktree:
         """A held tree, in place of any that has no work in it. The merge's own has no slug."""
         self.discard(slug)
-        tree = Worktree.create(self._workspace, self._config, self.name(slug), base=base)
-        tree.record.target, tree.record.target_was = self._run.target, self._run.base
-        return tree
+        route = Route(base, self._run.target, self._run.base)
+        record = new_record(self.user, self._workspace, self.name(slug), route)
+        return Worktree.add(self.user, record, self._config)
 
     def tip(self) -> str:
         """The commit of the user's branch; "" if the run's base is no longer in its history."""
@@ -42,7 +43,7 @@ class Trees:
 
     def kept(self, lane: LaneResult) -> Worktree | None:
         name = self.name(lane.slug)
-        return Worktree.find(self._workspace, self._config, name) if lane.path else None
+        return Worktree.find(self.user, self._config, name) if lane.path else None
 
     def discard(self, slug: str) -> None:
         """Remove a tree that no worker's work is in, even one that a crash left half made."""
@@ -58,19 +59,15 @@ class Trees:
     def retire(self, lane: LaneResult) -> None:
         """Remove a lane's tree, once all that it holds is merged or on a named branch."""
         if tree := self.kept(lane):
-            if tree.obstacle():
-                tree.hold()
-                try:
-                    seal(tree, lane)
-                finally:
-                    tree.close()
-                if tree.obstacle():
-                    self.keep(lane.slug, tree.checkout.resolve("HEAD"))
             self._rescue(tree, lane)
-            tree.remove()
-        elif lane.path:  # Someone has deleted its folder.
-            self.keep(lane.slug, self.user.tip(branch_of(self.name(lane.slug))))
-        if not tree:
+            try:
+                tree.remove()
+            except WorkspaceError:
+                self._keep_work(tree, lane)
+                tree.remove()
+        else:
+            if lane.path:  # Someone has deleted its folder.
+                self.keep(lane.slug, self.user.tip(branch_of(self.name(lane.slug))))
             self.discard(lane.slug)
         lane.path = ""
 
@@ -92,6 +89,13 @@ class Trees:
         if commit != run.commit:
             run.checks, run.validated, run.verified = [], "", False
         run.branch, run.commit = run.side_branch, commit
+
+    def _keep_work(self, tree: Worktree, lane: LaneResult) -> None:
+        tree.hold()
+        with contextlib.closing(tree):
+            seal(tree, lane)
+        if tree.obstacle():
+            self.keep(lane.slug, lane.commit)
 
     def _rescue(self, tree: Worktree, lane: LaneResult) -> None:
         """Save what the lane made and git ignores. What is large is taken for a build's output."""
@@ -137,12 +141,10 @@ def seal(tree: Worktree, lane: LaneResult) -> None:
     if tree.checkout.resolve("HEAD") != lane.commit or tree.uncommitted():
         git("update-ref", f"refs/heads/{tree.branch}", last)
         git("symbolic-ref", "HEAD", f"refs/heads/{tree.branch}")
-        git("read-tree", "--reset", "HEAD")
         message = f"{lane.slug}: {lane.instructions.strip().splitlines()[0]:.60}"
-        left = tree.commit(in_workspace(tree, tree.uncommitted()), message.replace("\0", "")).left
-        lane.commit = tree.checkout.resolve("HEAD")
-        if left:
-            left |= {path: "it has a .git of its own" for path in left if path.endswith("/")}
+        committed = tree.commit(None, message.replace("\0", ""))
+        lane.commit = committed.commit or tree.base
+        if left := committed.left:
             files = named(f"{path} ({why})" for path, why in left.items())
             raise WorkspaceError(f"Cannot commit {files} in {tree.path}.")
     lane.changed = in_workspace(tree, differing(tree, lane.base, "HEAD"))

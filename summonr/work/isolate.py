@@ -16,6 +16,7 @@ from summonr.session.records import Checkpointed
 from summonr.tools.context import Site
 from summonr.workspace.names import named
 from summonr.workspace.worktrees import Worktree
+from summonr.workspace.worktrees.checkout import Checkout
 from summonr.workspace.worktrees.environment import Environment
 from summonr.workspace.worktrees.fence import Fence
 
@@ -113,7 +114,7 @@ async def _opened(run: Run, branch: str | None, name: str | None) -> Worktree:
 
 def _open(run: Run, branch: str | None, name: str | None) -> Worktree:
     root, config = run.site.root, run.site.config
-    if name and (tree := Worktree.find(root, config, name)):
+    if name and (tree := Worktree.find(Checkout.holding(root), config, name)):
         if branch != (was := tree.target if tree.record.aside else None):
             raise ConfigError(
                 f"The unfinished work in {tree.path} is for {was or 'your own branch'}. "

@@ -90,10 +90,16 @@ def fix(slug: str, correction: str, allow: tuple[str, ...], run: str | None, **f
 @_run_id
 @_local
 @click.option("--allow-test-edits", is_flag=True, help="Accept a repair that changed tests.")
+@click.option("--without", metavar="SLUG", multiple=True, help="Leave out a stuck lane. Repeats.")
 @_working
-def merge(run: str | None, local: bool, allow_test_edits: bool, **flags: Any) -> int:
+def merge(
+    run: str | None, local: bool, allow_test_edits: bool, without: tuple[str, ...], **flags: Any
+) -> int:
     """Land a run that waits for review, or that could not land."""
-    return _work(lambda t: t.merge(run, local=local, allow_test_edits=allow_test_edits), **flags)
+    return _work(
+        lambda t: t.merge(run, local=local, allow_test_edits=allow_test_edits, without=without),
+        **flags,
+    )
 
 
 @team.command()

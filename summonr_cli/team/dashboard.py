@@ -13,7 +13,7 @@ from summonr_cli.output import plain, say, when
 _RECENT_RUNS = 5
 _FILES_SHOWN = 3
 _REFRESH_SECS = 0.5
-_COLOURS = {"waiting": "dim", "running": "cyan", "clean": "green"}
+_COLOURS = {"waiting": "dim", "dropped": "dim", "running": "cyan", "clean": "green"}
 
 
 def show(team: Team, id: str | None) -> None:

@@ -48,7 +48,7 @@ def _is_starting(run: TeamResult, slug: str) -> bool:
 
 
 def _only_choice(run: TeamResult) -> str:
-    if len(lanes := [lane for lane in run.lanes if not lane.ok] or run.lanes) != 1:
+    if len(lanes := [lane for lane in run.lanes if not lane.settled] or run.lanes) != 1:
         names = ", ".join(f"{lane.slug} ({lane.state})" for lane in run.lanes)
         raise ConfigError(f"Name the lane to open. Run {run.id} has {names or 'none yet'}.")
     return lanes[0].slug

@@ -69,10 +69,18 @@ async def summon_resolve(
 
 @server.tool()
 async def summon_merge(
-    context: Context[Any, Any], run: str = "", local: bool = False, workspace: str = "."
+    context: Context[Any, Any],
+    run: str = "",
+    local: bool = False,
+    without: list[str] | None = None,
+    workspace: str = ".",
 ) -> str:
-    """Land a run that is held for review. Call it only after the user has approved the work."""
-    return await _command(context, workspace, ["merge", *["--local"] * local, "--", run])
+    """Land a run that is held for review. Call it only after the user has approved the work.
+
+    `without` names stuck lanes that the user has chosen to leave out.
+    """
+    flags = ["--local"] * local + [f"--without={slug}" for slug in without or ()]
+    return await _command(context, workspace, ["merge", *flags, "--", run])
 
 
 @server.tool()

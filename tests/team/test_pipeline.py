@@ -108,6 +108,31 @@ def test_hung_failed_and_idle_lanes_are_named_and_abort_keeps_their_work(repo, m
     assert team().gc() == [f"branch {aborted.saved[0]}"]
 
 
+def test_a_lane_with_nothing_to_do_does_not_hold_up_the_rest_for_ever(repo, model, cast):
+    cast["b"] = ["It is there already."]
+    cast["c"] = [write("c.txt"), fail(400, "No such model.")]
+    stuck = team(model, check="test -f a.txt").run(plan("a", "b", "c"))
+    assert f"summonr team merge {stuck.id} --without b" in str(stuck)
+    with pytest.raises(ConfigError, match="a is clean"):
+        team().merge(without="a")
+    assert team().merge(without="b").reason == "It needs your decision on c."
+
+    result = team().merge(without=["c"])
+
+    assert result.ok and result.verified and files_on(repo, "main") == {"a.txt"}
+    assert [lane.state for lane in result.lanes] == ["clean", "dropped", "dropped"]
+    assert [files_on(repo, branch) for branch in result.saved] == [{"c.txt"}]
+    assert leftovers(repo) == set(result.saved)
+
+
+def test_dropping_the_only_lane_is_no_success(repo, model, cast):
+    cast["a"] = ["No."]
+    team(model).run(plan("a"))
+    with pytest.raises(ConfigError, match="nothing would land"):
+        team().merge(without="a")
+    assert team().status().status == "blocked"
+
+
 def test_a_red_merge_gets_bounded_repairs_and_then_waits_for_a_person(repo, model, cast):
     cast["repair"] = ["No idea."]
     check = "test -f glue.txt || { echo no glue; exit 1; }"

@@ -8,6 +8,7 @@ import pytest
 
 from summonr import Config, ConfigError, WorkspaceError
 from summonr.workspace.worktrees import Worktree, list_worktrees, prune_worktrees
+from summonr.workspace.worktrees.checkout import Checkout
 from tests.support import git, summonr, write_files
 
 
@@ -132,7 +133,6 @@ def test_a_side_branch_is_added_to_and_never_loses_a_commit(repo):
         ({"name": "../out"}, "cannot name a worktree"),
         ({"branch": "main"}, "checked out"),
         ({"branch": "main/sub"}, "beside main"),
-        ({"base": "--all"}, "Commit first"),
         *(({"branch": bad}, "cannot name a branch") for bad in ("", "a b", "-f", "@{-1}", "HEAD")),
     ],
 )
@@ -156,7 +156,7 @@ def test_git_locks_eight_lanes_start_at_once_and_merge_on_a_side_branch(repo, tm
     clone = tmp_path / "clone"
 
     def lane(number):
-        tree = make(clone, f"lane{number}", base="origin/main")
+        tree = make(clone, f"lane{number}")
         return tree, work(tree, {f"file{number}": "x"}).commit
 
     with ThreadPoolExecutor(8) as pool:
@@ -266,10 +266,10 @@ def test_worktree_clean_up_removes_only_what_is_clean_merged_and_idle(repo):
 
 def test_a_kept_tree_reopens_for_one_run_at_a_time(repo):
     tree = make(repo, branch="side")
-    again = Worktree.find(repo, Config(), "one")
+    again = Worktree.find(Checkout.holding(repo), Config(), "one")
     assert (again.path, again.base, again.target) == (tree.path, tree.base, "side")
     with pytest.raises(WorkspaceError, match="A run is using"):
         again.hold()
     with pytest.raises(WorkspaceError, match="exists already"):
         make(repo)
-    assert tree.path.is_dir() and Worktree.find(repo, Config(), "other") is None
+    assert tree.path.is_dir() and Worktree.find(Checkout.holding(repo), Config(), "other") is None

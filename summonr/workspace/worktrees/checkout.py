@@ -1,6 +1,7 @@
 """A folder of checked-out files, the user's or a worktree, and what git says of it."""
 
 import contextlib
+import functools
 import os
 import threading
 from collections.abc import Iterable, Iterator
@@ -64,6 +65,7 @@ class Checkout(Repository):
         statuses = {path: status_of(self.root / path) for path in paths}
         return {path: fingerprint(status) if status else "" for path, status in statuses.items()}
 
+    @functools.cached_property
     def identity(self) -> list[str]:
         """Options that name an author where git has none, as in CI."""
         known = self.git("config", "--name-only", "--get-regexp", r"^user\.", ok=(0, 1)).split()

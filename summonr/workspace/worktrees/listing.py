@@ -6,6 +6,7 @@ from pathlib import Path
 
 from summonr.config import Config
 from summonr.errors import WorkspaceError
+from summonr.workspace.worktrees.checkout import Checkout
 from summonr.workspace.worktrees.tree import Worktree
 
 
@@ -41,7 +42,8 @@ def prune_worktrees(
 
 
 def _survey(workspace: str | Path, config: Config | None) -> list[tuple[Worktree, WorktreeInfo]]:
-    trees = Worktree.all(Path(workspace).expanduser(), config or Config.load())
+    here = Checkout.holding(Path(workspace).expanduser().resolve())
+    trees = Worktree.all(here, config or Config.load())
     folders = _working_folders() if trees else {}
     return [(t, WorktreeInfo(t.name, t.path, t.branch, _why_kept(t, folders))) for t in trees]
 

@@ -6,6 +6,8 @@ import re
 import time
 from pathlib import Path
 
+from msgspec import Struct, structs
+
 from summonr.config import Config
 from summonr.errors import ConfigError, WorkspaceError
 from summonr.workspace.worktrees.checkout import Checkout
@@ -22,27 +24,38 @@ def branch_of(name: str) -> str:
     return f"summonr-{name}"  # Under `summonr/`, it would clash with a branch named `summonr`.
 
 
-def new_record(user: Checkout, workspace: Path, name: str, branch: str | None, base: str) -> Record:
-    if not re.fullmatch(_NAME, name):
-        raise ConfigError(f"{name!r} cannot name a worktree. Use letters, digits, - and _.")
+class Route(Struct, frozen=True):
+    """Where a tree starts and where its work goes. The fields are those of `Record`."""
+
+    base: str
+    target: str
+    target_was: str
+    aside: bool = False
+
+
+def route_to(user: Checkout, branch: str | None, name: str) -> Route:
+    """To `branch`, or else to the user's own. A new branch starts from the user's commit."""
     if branch is not None:
         _check_side_branch(user, branch, name)
     target = branch or user.branch()
     target_was = user.tip(target)
-    if not (start := (branch and target_was) or user.resolve(base)):
+    if not (base := target_was or user.tip("")):
         raise ConfigError(
-            f"A worktree starts from a commit, and {user.root} has none at {base}. Commit first."
+            f"A worktree starts from a commit, and {user.root} has none. Commit first."
         )
+    return Route(base, target, target_was, aside=bool(branch))
+
+
+def new_record(user: Checkout, workspace: Path, name: str, route: Route) -> Record:
+    if not re.fullmatch(_NAME, name):
+        raise ConfigError(f"{name!r} cannot name a worktree. Use letters, digits, - and _.")
     return Record(
         name=name,
         path=str(path_of(user, name)),
         checkout=str(user.root),
         subfolder=workspace.relative_to(user.root).as_posix(),
         created=time.time(),
-        base=start,
-        target=target,
-        target_was=target_was,
-        aside=bool(branch),
+        **structs.asdict(route),
     )
 
 

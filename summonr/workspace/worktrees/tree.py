@@ -18,7 +18,13 @@ from summonr.workspace.worktrees import landing
 from summonr.workspace.worktrees.checkout import Checkout
 from summonr.workspace.worktrees.include import copy_ignored, covered, fingerprint, plain_files
 from summonr.workspace.worktrees.record import FILE, Record
-from summonr.workspace.worktrees.registry import branch_of, delete_tree, new_record, register
+from summonr.workspace.worktrees.registry import (
+    branch_of,
+    delete_tree,
+    new_record,
+    register,
+    route_to,
+)
 
 
 class Committed(Struct, frozen=True):
@@ -47,20 +53,16 @@ class Worktree:
 
     @classmethod
     def create(
-        cls,
-        workspace: Path,
-        config: Config,
-        name: str,
-        *,
-        branch: str | None = None,
-        base: str = "HEAD",
+        cls, workspace: Path, config: Config, name: str, *, branch: str | None = None
     ) -> "Worktree":
-        """A new tree, already held. Its target is `branch`, or else the one that the user is on.
-
-        It starts from `base`, or from `branch` if that exists.
-        """
+        """A new tree, already held. Its target is `branch`, or else the one that the user is on."""
         user = Checkout.holding(workspace := workspace.resolve())
-        record = new_record(user, workspace, name, branch, base)
+        route = route_to(user, branch, name)
+        return cls.add(user, new_record(user, workspace, name, route), config)
+
+    @classmethod
+    def add(cls, user: Checkout, record: Record, config: Config) -> "Worktree":
+        """Make the tree that `record` describes, and hold it."""
         with contextlib.ExitStack() as rollback:
             try:
                 with user.locked(config):
@@ -78,9 +80,8 @@ class Worktree:
         return tree
 
     @classmethod
-    def all(cls, workspace: Path, config: Config) -> list["Worktree"]:
+    def all(cls, here: Checkout, config: Config) -> list["Worktree"]:
         """The repository's trees that summonr made, oldest first."""
-        here = Checkout.holding(workspace.resolve())
         trees = []
         for file in here.common.glob(f"worktrees/*/{FILE}"):
             record = Record.load(file.parent)
@@ -89,9 +90,9 @@ class Worktree:
         return sorted(trees, key=lambda tree: tree.record.created)
 
     @classmethod
-    def find(cls, workspace: Path, config: Config, name: str) -> "Worktree | None":
+    def find(cls, here: Checkout, config: Config, name: str) -> "Worktree | None":
         """A kept tree. `hold` it before working in it."""
-        trees = cls.all(workspace, config)
+        trees = cls.all(here, config)
         return next((tree for tree in trees if tree.name == name and tree.path.is_dir()), None)
 
     def hold(self) -> None:
@@ -126,18 +127,21 @@ class Worktree:
         self._once_ignored |= ignored
         return {given[path] for path in ignored}
 
-    def commit(self, paths: Iterable[str], message: str) -> Committed:
-        """Commit those of `paths` that have changed. They are relative to the workspace."""
+    def commit(self, paths: Iterable[str] | None, message: str) -> Committed:
+        """Commit the changes to `paths`, which are relative to the workspace; with `None`, all."""
         tree, most = self.checkout, self.config.limit.commit_file_bytes
         # No checkpoint lists a file that the run wrote while it was ignored.
-        wanted = self._once_ignored.union(map(self.from_root, paths))
+        wanted = self._once_ignored.union(map(self.from_root, paths or ()))
         tree.git("read-tree", "--reset", "HEAD")  # What a command staged is judged like the rest.
-        self._reveal(wanted)
+        if wanted:
+            self._reveal(wanted)
         chosen, left = [], {}
         for path in self.uncommitted():
             if (status := file_status(self.path / path)) and status.st_size > most:
                 left[printable(path)] = f"it is over {most:,} bytes"
-            elif printable(path) in wanted:
+            elif path.endswith("/"):
+                left[printable(path)] = "it has a .git of its own"
+            elif paths is None or printable(path) in wanted:
                 chosen.append(path)
             else:
                 left[printable(path)] = "the run did not change it"
@@ -223,7 +227,7 @@ class Worktree:
             self.save()
 
     def _author(self, command: str, *args: str, stdin: bytes = b"") -> None:
-        options = (*self.checkout.identity(), "-c", "maintenance.auto=false", command, "-q")
+        options = (*self.checkout.identity, "-c", "maintenance.auto=false", command, "-q")
         self.checkout.git(*options, *args, stdin=stdin, timeout=self.config.limit.commit_secs)
 
     def _edited_copies(self) -> list[str]:
