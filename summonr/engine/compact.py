@@ -207,9 +207,9 @@ class _Compaction:
         if self.refused or self._excess(1) > 0:
             raise Stop(
                 "stalled",
-                f"the context window is full, and {self.view.fruitless} summaries in a row were "
+                f"The context window is full, and {self.view.fruitless} summaries in a row were "
                 "unusable or outgrown at once. Use a model with a larger window, or give the "
-                "summary role to another model",
+                "summary role to another model.",
             )
         return False
 

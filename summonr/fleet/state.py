@@ -24,7 +24,7 @@ class _Header(Struct):
 
 class _Line(Struct, Generic[T]):
     key: str
-    value: T | None
+    value: T
 
 
 class StateFile(Generic[T]):
@@ -42,12 +42,9 @@ class StateFile(Generic[T]):
         self._decoder: Any = msgspec.json.Decoder(_Line[shape])  # type: ignore[valid-type]
 
     def read(self) -> dict[str, T]:
-        """What is stored now. It takes no lock, so another process can watch a run."""
         try:
             with open(self.path, "rb") as file:
                 return self._parse(file)
-        except FileNotFoundError:
-            return {}
         except OSError as error:
             raise self._unusable(error) from None
 
@@ -70,10 +67,9 @@ class StateFile(Generic[T]):
     def __exit__(self, *_: object) -> None:
         unlock_and_close(self._file)
 
-    def put(self, key: str, value: T | None) -> None:
-        """Store a job's value, or forget the job with `None`."""
+    def put(self, key: str, value: T) -> None:
         self._append(_Line(key, msgspec.to_builtins(value, enc_hook=str)))
-        _apply(self.values, key, value)
+        self.values[key] = value
 
     def _parse(self, file: IO[bytes]) -> dict[str, T]:
         values: dict[str, T] = {}
@@ -82,7 +78,7 @@ class StateFile(Generic[T]):
         for text in file:
             with contextlib.suppress(ValueError, msgspec.DecodeError):  # Its job runs again.
                 line = self._decoder.decode(text)
-                _apply(values, line.key, line.value)
+                values[line.key] = line.value
         return values
 
     def _check(self, first: bytes) -> None:
@@ -101,9 +97,11 @@ class StateFile(Generic[T]):
     def _mend(self) -> None:
         """Give a new file its header, and end a line that a crash cut short."""
         if not (size := self._file.seek(0, os.SEEK_END)):
-            return self._append(_Header(self.kind, VERSION))
+            self._append(_Header(self.kind, VERSION))
+            return
         self._file.seek(size - 1)
-        return None if self._file.read(1) == b"\n" else self._write(b"\n")
+        if self._file.read(1) != b"\n":
+            self._write(b"\n")
 
     def _append(self, record: Any) -> None:
         self._write(encode([record]))
@@ -120,10 +118,3 @@ class StateFile(Generic[T]):
             f"Cannot keep the {self.kind}'s state in {self.path}: {error.strerror}. "
             "Check the path, its permissions and the free space."
         )
-
-
-def _apply(values: dict[str, T], key: str, value: T | None) -> None:
-    if value is None:
-        values.pop(key, None)
-    else:
-        values[key] = value

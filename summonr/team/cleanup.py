@@ -7,8 +7,10 @@ from summonr.errors import WorkspaceError
 from summonr.team.plan import TRIAGE
 from summonr.team.state import TeamResult
 from summonr.team.store import Store
-from summonr.team.trees import Trees
+from summonr.team.trees import PREFIX, Trees
+from summonr.workspace.worktrees import Worktree
 from summonr.workspace.worktrees.checkout import Checkout
+from summonr.workspace.worktrees.listing import prune
 
 
 def clear_away(run: TeamResult, trees: Trees) -> list[str]:
@@ -45,4 +47,12 @@ def collect(store: Store, user: Checkout, config: Config) -> list[str]:
         if number >= config.limit.team_runs_kept and not holds:
             shutil.rmtree(store.folder(run))
             removed.append(f"record of run {run.id}")
-    return removed
+    return [*removed, *_prune_orphans(store, user, config)]
+
+
+def _prune_orphans(store: Store, user: Checkout, config: Config) -> list[str]:
+    """Of the trees whose run's record has been deleted, remove those that hold nothing."""
+    known = tuple(Trees(run, user, config).name() for run in store.runs())
+    trees = (tree for tree in Worktree.all(user, config) if tree.name.startswith(PREFIX))
+    pruned = prune([tree for tree in trees if not tree.name.startswith(known)])
+    return [f"worktree {info.path}" for info in pruned if not info.kept]

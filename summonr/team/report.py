@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from summonr.describe import counted
 from summonr.team.plan import REPAIR
 from summonr.team.shared import is_shared
 from summonr.team.state import LaneResult, TeamResult
@@ -33,7 +34,7 @@ def heartbeat(run: TeamResult) -> str:
 
 
 def _files(lane: LaneResult) -> str:
-    return f"{len(lane.changed)} file{'s' * (len(lane.changed) != 1)} changed"
+    return f"{counted(len(lane.changed), 'file')} changed"
 
 
 def _contested(run: TeamResult) -> Iterator[str]:

@@ -18,6 +18,8 @@ from summonr.workspace.worktrees.checkout import Checkout
 from summonr.workspace.worktrees.include import plain_files
 from summonr.workspace.worktrees.registry import Route, branch_of, delete_tree, new_record, path_of
 
+PREFIX = "team-"
+
 
 class Trees:
     def __init__(self, run: TeamResult, user: Checkout, config: Config) -> None:
@@ -27,7 +29,7 @@ class Trees:
         """Keeps what workers made and git ignores, since no branch can."""
 
     def name(self, slug: str = "") -> str:
-        return f"team-{self._run.id}-{slug}".removesuffix("-")
+        return f"{PREFIX}{self._run.id}-{slug}".removesuffix("-")
 
     def fresh(self, slug: str, base: str) -> Worktree:
         """A held tree, in place of any that has no work in it. The merge's own has no slug."""

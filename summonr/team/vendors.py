@@ -71,8 +71,9 @@ def program(vendor: str) -> str:
     if found := next(filter(None, map(shutil.which, names)), None):
         return os.path.abspath(found)
     raise ConfigError(
-        f'The agent CLI "{names[0]}" (vendor: {vendor}) was not found on PATH. Install it '
-        f"({VENDORS[vendor].install}) or set SUMMON_AGENT_BIN, then restart any MCP server."
+        f'Cannot start workers: agent CLI "{names[0]}" (vendor: {vendor}) not found on PATH. '
+        f"Install it ({VENDORS[vendor].install}) or set SUMMON_AGENT_BIN, then restart any MCP "
+        "server."
     )
 
 

@@ -21,6 +21,17 @@ from summonr import Agent, Config, Endpoint, Job, Lane, Plan, Session, Team, aru
 from summonr.testing import ScriptedModel, call, raw, reply
 
 SUMMONR = Path(sys.executable).with_name("summonr")
+# The least that git does for four lanes and their merge.
+BARE_TEAM = """set -e
+for n in 0 1 2 3; do git worktree add -q --no-checkout -b w$n ../w$n; done
+for n in 0 1 2 3; do
+  (cd ../w$n; git reset -q --hard; date +%N > f$n; git add f$n; git commit -qm f) &
+done
+wait
+git worktree add -q -b w4 ../w4
+for n in 0 1 2 3; do git -C ../w4 merge -q --no-edit w$n; done
+git merge -q --ff-only w4
+for n in 0 1 2 3 4; do git worktree remove --force ../w$n; git branch -qD w$n; done"""
 
 
 def timed(work, reps=3):
@@ -180,7 +191,7 @@ def overhead(size):
 
     figures = {"files": files, "first goal s": timed(goal, reps=1), "later goal s": timed(goal)}
     shell("git clean -qfd")()
-    return figures | {"team s": timed(team)}
+    return figures | {"team s": timed(team), "bare git s": timed(shell(BARE_TEAM))}
 
 
 def lanes(size):

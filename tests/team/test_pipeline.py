@@ -1,6 +1,7 @@
 import asyncio
 import json
 import shlex
+import shutil
 import threading
 import tomllib
 from pathlib import Path
@@ -123,6 +124,14 @@ def test_a_lane_with_nothing_to_do_does_not_hold_up_the_rest_for_ever(repo, mode
     assert [lane.state for lane in result.lanes] == ["clean", "dropped", "dropped"]
     assert [files_on(repo, branch) for branch in result.saved] == [{"c.txt"}]
     assert leftovers(repo) == set(result.saved)
+
+
+def test_gc_reaps_the_merged_worktrees_of_a_run_whose_record_is_gone(repo, model, cast):
+    cast["b"] = [write("b.txt"), fail(400, "No such model.")]
+    merged, unmerged = team(model).run(plan("a", "b")).lanes
+    shutil.rmtree(repo / ".git/summonr-teams")
+    assert team().gc() == [f"worktree {merged.path}"]
+    assert Path(unmerged.path, "b.txt").exists()
 
 
 def test_dropping_the_only_lane_is_no_success(repo, model, cast):

@@ -83,7 +83,7 @@ def test_no_git_no_commit_no_vendor_and_a_nested_team_are_explained(workspace, m
     commit(workspace, {"a": ""})
     monkeypatch.setenv("SUMMON_AGENT_VENDOR", "cursor")
     monkeypatch.setenv("SUMMON_AGENT_BIN", "no-such-agent")
-    assert '"no-such-agent" (vendor: cursor) was not found on PATH' in refusal()
+    assert 'agent CLI "no-such-agent" (vendor: cursor) not found on PATH' in refusal()
     monkeypatch.setenv("SUMMONR_TEAM_WORKER", "1")
     assert "cannot start a team" in refusal()
 

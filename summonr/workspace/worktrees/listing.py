@@ -23,15 +23,19 @@ class WorktreeInfo:
 
 def list_worktrees(workspace: str | Path = ".", config: Config | None = None) -> list[WorktreeInfo]:
     """The worktrees of the workspace's repository, oldest first. The user's own are left out."""
-    return [info for _, info in _survey(workspace, config)]
+    return [info for _, info in _survey(_trees(workspace, config))]
 
 
 def prune_worktrees(
     workspace: str | Path = ".", config: Config | None = None
 ) -> list[WorktreeInfo]:
     """Remove each worktree that is clean, merged and idle. Returns all: see their `kept`."""
+    return prune(_trees(workspace, config))
+
+
+def prune(trees: list[Worktree]) -> list[WorktreeInfo]:
     infos = []
-    for tree, info in _survey(workspace, config):
+    for tree, info in _survey(trees):
         try:
             if not info.kept:
                 tree.remove()
@@ -41,9 +45,12 @@ def prune_worktrees(
     return infos
 
 
-def _survey(workspace: str | Path, config: Config | None) -> list[tuple[Worktree, WorktreeInfo]]:
+def _trees(workspace: str | Path, config: Config | None) -> list[Worktree]:
     here = Checkout.holding(Path(workspace).expanduser().resolve())
-    trees = Worktree.all(here, config or Config.load())
+    return Worktree.all(here, config or Config.load())
+
+
+def _survey(trees: list[Worktree]) -> list[tuple[Worktree, WorktreeInfo]]:
     folders = _working_folders() if trees else {}
     return [(t, WorktreeInfo(t.name, t.path, t.branch, _why_kept(t, folders))) for t in trees]
 
