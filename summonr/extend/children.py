@@ -5,13 +5,12 @@ from __future__ import annotations
 import asyncio
 import dataclasses
 from collections.abc import Callable, Sequence
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from summonr.engine.loop import turn
 from summonr.errors import Stop, ToolError
 from summonr.extend import catalog
-from summonr.extend.claude_names import claude_names, with_own_servers
+from summonr.extend.claude_names import claude_names, covers, with_own_servers
 from summonr.extend.definitions import ChildAgent
 from summonr.extend.front_matter import names
 from summonr.extend.variables import filled
@@ -109,7 +108,7 @@ class _Dispatch:
             return (harmless or not read_only) and (not agent or _lists(agent, each.name))
 
         tools = [each for each in self._parent.tools.values() if each.name != "task"]
-        wants_servers = not agent or any("__" in name for name in agent.tools or ["__"])
+        wants_servers = not agent or agent.tools is None or any("__" in n for n in agent.tools)
         return [
             _screened(each, keeps) if each.behind else each
             for each in tools
@@ -119,15 +118,14 @@ class _Dispatch:
 
 def _lists(agent: ChildAgent, name: str) -> bool:
     """Whether the agent's definition gives it a tool, under either program's name for it."""
+    spellings, plugin = [name, *claude_names(name)], agent.name.partition(":")[0]
+    if name == "apply_patch":  # Some models get it in place of these.
+        spellings += ["edit", "write"]
 
     def among(written: Sequence[str]) -> bool:
-        spellings, plugin = (name, *claude_names(name)), agent.name.partition(":")[0]
-        patterns = [with_own_servers(pattern, plugin) for pattern in written]
-        return any(
-            fnmatchcase(spelling, pattern) or spelling.startswith(f"{pattern}__")
-            for spelling in spellings
-            for pattern in patterns
-        )
+        # `edit` does the work of `MultiEdit` too.
+        patterns = [with_own_servers(p, plugin).replace("MultiEdit", "Edit") for p in written]
+        return any(covers(p, spelling) for p in patterns for spelling in spellings)
 
     barred = agent.front.get("disallowedtools") or agent.front.get("disallowed-tools", "")
     return (agent.tools is None or among(agent.tools)) and not among(names(barred))

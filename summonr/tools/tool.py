@@ -50,6 +50,8 @@ class Tool:
     """Tells the policy what a call would touch."""
     behind: Callable[[Arguments], tuple[Tool, Arguments] | None] | None = None
     """For a tool that fronts others: the one that a call is really for."""
+    fronted: tuple[str, ...] = ()
+    """The names of those others."""
     function: Callable[..., Any] | None = None
 
     @property

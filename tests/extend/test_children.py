@@ -127,6 +127,15 @@ def test_a_defined_agent_gets_its_prompt_and_its_tools(workspace):
     assert f"Be harsh in {workspace}." in child.system and child.tools == ["read", "search"]
 
 
+@pytest.mark.parametrize("barred", ["edit", "Write", "MultiEdit"])
+def test_an_agent_barred_from_editing_gets_no_patch_tool_either(barred, workspace):
+    write_files(workspace, {"c.md": f"---\ndisallowedTools: {barred}\n---\nLook."})
+    with ScriptedModel([call("task", prompt="Look", agent="c"), "Seen.", "OK"]) as model:
+        kept = ["read", "apply_patch"]
+        Agent(model.endpoint, tools=[ChildAgent.load("c.md")], builtin_tools=kept).run("Go")
+    assert model.requests[1].tools == ["read"]
+
+
 def test_a_plugins_parts_carry_its_name(home):
     files = {
         "agents/critic.md": "---\ndescription: Finds faults\n---\nBe harsh.",

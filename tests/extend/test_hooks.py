@@ -176,6 +176,86 @@ def test_a_patch_does_not_slip_past_a_hook_on_edits(workspace):
     assert not (workspace / "a").exists()
 
 
+PATCH = call(
+    "apply_patch",
+    patch="*** Begin Patch\n*** Add File: a.ts\n+x\n*** Update File: old\n*** Move to: new\n"
+    "@@\n-1\n+2\n*** End Patch",
+)
+
+
+@pytest.mark.parametrize(
+    ("table", "seen"),
+    [
+        ({"matcher": "edit|write"}, [("write", "a.ts"), ("edit", "old"), ("write", "new")]),
+        ({"matcher": "edit"}, [("edit", "old")]),
+        ({"matcher": "write", "when": "Edit(*.ts)"}, [("write", "a.ts")]),
+        ({"matcher": "edit|apply_patch"}, [("apply_patch", None)]),
+        ({"when": "Edit(**/*.ts)"}, [("apply_patch", None)]),
+        ({"when": "Edit(src/**)"}, []),
+    ],
+)
+def test_a_patch_does_not_slip_past_a_hook_on_edit_and_write(table, seen, workspace):
+    write_files(workspace, {"old": "1\n"})
+    events = []
+    converse({"pre_tool": Hook(events.append, **table)}, PATCH, builtin_tools=["apply_patch"])
+    assert [(event["tool"], event["arguments"].get("path")) for event in events] == seen
+
+
+@pytest.mark.parametrize(
+    ("hook", "applies"),
+    [
+        (claude(decides("allow", updatedInput={"file_path": "b", "content": "x"})), False),
+        (Hook(lambda _: Ruling(arguments={"path": "b", "content": "x"}), matcher="write"), False),
+        (Hook(lambda event: Ruling(arguments=event["arguments"]), matcher="write"), True),
+    ],
+)
+def test_a_hook_that_rewrites_one_file_of_a_patch_refuses_it(hook, applies, workspace):
+    write_files(workspace, {"old": "1\n"})
+    text, _ = converse({"pre_tool": hook}, PATCH, builtin_tools=["apply_patch"])
+    assert (workspace / "a.ts").exists() == applies == ("'path': 'b'" not in text)
+
+
+@pytest.mark.parametrize(
+    ("table", "warning"),
+    [
+        ({"matcher": "edit|wirte"}, "'wirte' selects no tool. Did you mean 'write'?"),
+        ({"matcher": "Edit"}, "'Edit' selects no tool. Did you mean 'edit'?"),
+        ({"matcher": "Bash"}, "'Bash' selects no tool. Did you mean 'run_command'?"),
+        ({"matcher": "mcp__db__.*"}, "Did you mean 'db__ping'?"),
+        ({"matcher": "bash", "dialect": "claude"}, "Did you mean 'Bash'?"),
+        ({"matcher": "glob", "dialect": "claude"}, "Did you mean 'Glob'?"),
+        ({"matcher": "Read|run_command", "dialect": "claude"}, "Did you mean 'Bash'?"),
+        ({"matcher": "mcp__db", "dialect": "claude"}, "server's tools, write 'mcp__db__.*'."),
+        ({"matcher": "Bash(git *)", "dialect": "claude"}, "'Bash(git *)' selects no tool."),
+        ({"matcher": "WebFetch", "dialect": "claude"}, "'WebFetch' selects no tool."),
+        ({"when": "run_command(rm *)"}, "(rm *)' selects no tool. Did you mean 'Bash'?"),
+        ({"matcher": "Edit|MultiEdit|NotebookEdit|Task", "dialect": "claude"}, ""),
+        ({"matcher": "^mcp__db__", "when": "mcp__db", "dialect": "claude"}, ""),
+        ({"matcher": "apply_patch, db__ping|"}, ""),
+        ({"matcher": "*"}, ""),
+    ],
+)
+def test_a_guard_that_selects_no_tool_is_named_once(table, warning):
+    hooks, ping = {"pre_tool": Hook("true", **table)}, tool(lambda: "pong", name="db__ping")
+    with ScriptedModel(lambda _: "Done.") as model:
+        agent = Agent(model.endpoint, hooks=hooks, tools=[ping])
+        events = [*agent.stream("Go"), *agent.stream("Again")]
+    notes = [event.text for event in events if isinstance(event, Notice)]
+    assert len(notes) == bool(warning) and all(note.endswith(warning) for note in notes)
+
+
+def test_a_rule_that_names_only_a_server_covers_its_tools():
+    hooks, ping = {"pre_tool": Hook("exit 1", when="mcp__db")}, tool(lambda: 1, name="db__ping")
+    assert "Denied" in converse(hooks, call("db__ping"), tools=[ping])[0]
+
+
+def test_a_claude_hook_reads_a_tools_response(workspace):
+    hooks = {"post_tool": [claude(RECORD), claude(RECORD, matcher="TodoWrite")]}
+    _, notes = converse(hooks, call("run_command", command="echo hi"), WRITE)
+    ran, wrote = (event["tool_response"] for event in recorded())
+    assert (ran["stdout"], wrote["filePath"], notes) == ("hi", str(workspace / "a.txt"), "")
+
+
 @pytest.mark.parametrize(
     ("table", "runs"),
     [

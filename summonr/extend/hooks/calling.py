@@ -2,13 +2,13 @@
 
 import asyncio
 import copy
-from collections.abc import Iterator
 
-import msgspec
+from msgspec import json, structs
 
 from summonr import runtime
 from summonr.errors import WorkspaceError
 from summonr.extend.hooks import claude
+from summonr.extend.hooks.matching import selected
 from summonr.extend.hooks.table import Hook
 from summonr.extend.hooks.transcript import Transcript
 from summonr.extend.hooks.verdict import Exit, Verdict, of_exit, of_value
@@ -19,22 +19,26 @@ from summonr.workspace.capture import Capture
 from summonr.workspace.process import Process
 from summonr.workspace.shell import shell_argv
 
-_MATCHED = ("tool", "trigger", "source", "reason")
-
 
 class Caller:
     """Hooks are the user's own code, so they run outside the policy and the sandbox."""
 
+    transcript: Transcript
+    """The open session's."""
+
     def __init__(self) -> None:
-        self.transcript: Transcript | None = None
         self._unattended: list[Process] = []
 
     async def verdicts(self, hook: Hook, event: Json, site: Site) -> list[Verdict]:
-        """Empty if the hook is not for this event; one a file for a patch in Claude's dialect."""
+        """Empty if the hook is not for this event; one for each file if it takes a patch apart."""
         secs = seconds(hook, event["event"], site)
         try:
-            sent = _inputs(hook, event, site)
-            return [await self._call(hook, event, each, site, secs) for each in sent]
+            verdicts = []
+            for part in selected(hook, event, site):
+                verdict = await self._call(hook, part, site, secs)
+                is_whole = part.get("tool") == event.get("tool")
+                verdicts.append(verdict if is_whole else _on_patch(verdict, part))
+            return verdicts
         except TimeoutError:
             return [_failed(hook, event, f"timed out after {secs:g} s. Raise its `timeout`.")]
         except WorkspaceError as error:
@@ -46,13 +50,15 @@ class Caller:
         for process in self._unattended:
             process.stop()
 
-    async def _call(self, hook: Hook, event: Json, sent: Json, site: Site, secs: float) -> Verdict:
+    async def _call(self, hook: Hook, event: Json, site: Site, secs: float) -> Verdict:
         if callable(hook.command):
             async with asyncio.timeout(secs):
-                value = await runtime.call_user(hook.command, copy.deepcopy(sent))
+                value = await runtime.call_user(hook.command, copy.deepcopy(event))
             return of_value(event["event"], value)
-        if hook.dialect == "claude" and self.transcript:
-            sent = sent | {"transcript_path": str(self.transcript.updated(site))}
+        sent = event
+        if hook.dialect == "claude":
+            path = str(self.transcript.updated(site))
+            sent = claude.stdin(event | {"transcript": path}, site)
         stdout, stderr = (Capture(site.config.limit.hook_output_bytes) for _ in range(2))
         process = _start(hook, sent, site, stdout, stderr)
         if hook.background:
@@ -63,7 +69,7 @@ class Caller:
             raise TimeoutError
         done = Exit(process.status, stdout.text(str).strip(), stderr.text(str).strip())
         if hook.dialect == "claude":
-            return claude.verdict(event, sent, done)
+            return claude.verdict(event["event"], sent, done)
         return of_exit(event["event"], done)
 
 
@@ -73,18 +79,12 @@ def seconds(hook: Hook, event: str, site: Site) -> float:
     return hook.timeout or usual
 
 
-def _inputs(hook: Hook, event: Json, site: Site) -> Iterator[Json]:
-    subjects = [event[key] for key in _MATCHED if key in event]
-    if hook.dialect == "summonr":
-        calls = claude.inputs(event, site) if hook.when else []
-        fits = not hook.when or any(claude.fits(hook.when, call) for call in calls)
-        if fits and hook.matches(*subjects):
-            yield event
-    elif event.get("success", True):  # PostToolUse is for calls that succeeded.
-        for sent in claude.inputs(event, site):
-            names = claude.subjects(sent["tool_name"]) if "tool" in event else subjects
-            if hook.matches(*names) and (not hook.when or claude.fits(hook.when, sent)):
-                yield sent
+def _on_patch(verdict: Verdict, part: Json) -> Verdict:
+    """New arguments for one file cannot be put into a patch, so the model is told of them."""
+    if verdict.arguments not in (None, part["arguments"]):
+        reason = f"A hook wants this {part['tool']} in its place: {verdict.arguments}"
+        verdict = structs.replace(verdict, action="deny", reason=reason)
+    return structs.replace(verdict, arguments=None)
 
 
 def _start(hook: Hook, sent: Json, site: Site, stdout: Capture, stderr: Capture) -> Process:
@@ -96,7 +96,7 @@ def _start(hook: Hook, sent: Json, site: Site, stdout: Capture, stderr: Capture)
         env=site.shell.env | hook.env | known,
         stdout=stdout.add,
         stderr=stderr.add,
-        stdin=msgspec.json.encode(sent) + b"\n",
+        stdin=json.encode(sent) + b"\n",
     )
 
 

@@ -13,11 +13,13 @@ from summonr import runtime
 from summonr.errors import Stop, SummonrError
 from summonr.extend.base import Attached
 from summonr.extend.hooks.calling import Caller, seconds
+from summonr.extend.hooks.matching import misses
 from summonr.extend.hooks.table import Hook
 from summonr.extend.hooks.transcript import Transcript
 from summonr.extend.hooks.verdict import Verdict
 from summonr.messages import Message, Text, clean
 from summonr.ports import Call, Offer, Ruling
+from summonr.tools import builtin
 from summonr.tools.output import bounded
 
 if TYPE_CHECKING:
@@ -48,6 +50,8 @@ class HookRunner(Attached):
 
     async def prompt(self, message: Message) -> Message:
         if self._source:
+            if self._source != "compact":
+                self._check_matchers()
             self._opening += _contexts(await self._fire("session_start", source=self._source))
             self._source = None
         first = message.parts[0]
@@ -100,6 +104,16 @@ class HookRunner(Attached):
         if asyncio._get_running_loop() is not loop:
             with contextlib.suppress(TimeoutError):
                 done.result(sum(seconds(hook, "session_end", ending[1]) for hook in hooks))
+
+    def _check_matchers(self) -> None:
+        """Or a guard with a misspelt matcher would guard nothing, and never say so."""
+        conversation = self.conversation
+        tools = {*builtin.NAMES, *conversation.tools, *conversation.barred}
+        tools.update(*(tool.fronted for tool in conversation.tools.values()))
+        for event in ("pre_tool", "post_tool"):
+            for hook in self._hooks[event]:
+                for miss in misses(hook, event, tools):
+                    conversation.run.warn(self._shown(f"The {event} hook `{hook.label}`: {miss}"))
 
     async def _end(self, event: dict[str, Any], site: Site) -> None:
         for hook in self._hooks["session_end"]:

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from summonr.extend.plugins import Plugin
 
 Function = Callable[[dict[str, Any]], Any]
-_PLAIN_NAMES = re.compile(r"[\w\s,|-]+")
 
 
 class Hook(Struct, frozen=True):
@@ -37,14 +36,6 @@ class Hook(Struct, frozen=True):
     @property
     def label(self) -> str:
         return str(getattr(self.command, "__name__", self.command))
-
-    def matches(self, *names: str) -> bool:
-        """Whether the matcher selects any of `names`. An event with none selects every hook."""
-        if self.matcher in ("", "*") or not names:
-            return True
-        if _PLAIN_NAMES.fullmatch(self.matcher):
-            return any(word.strip() in names for word in re.split("[|,]", self.matcher))
-        return any(re.search(self.matcher, name) for name in names)
 
 
 _One = str | Function | Hook | Mapping[str, Any]
@@ -104,15 +95,14 @@ def _hook(item: object, source: object, key: str) -> Hook:
     if isinstance(item, Hook):
         item = structs.asdict(item)
     table = dict(item) if isinstance(item, Mapping) else {"command": item}
-    if "if" in table:  # As a `hooks.json` spells it.
-        table["when"] = table.pop("if")
     hook = validate(table, Hook, source, key)
     if not (callable(hook.command) or (isinstance(hook.command, str) and hook.command.strip())):
         raise ConfigError(f"{source}: {key} must be a command, a table or a list of them.")
     if callable(hook.command) and (hook.dialect != "summonr" or hook.background):
         raise ConfigError(f"{source}: {key}: `dialect` and `background` are for commands only.")
     try:
-        hook.matches("")
+        if hook.matcher != "*":
+            re.compile(hook.matcher)
     except re.error as error:
         raise ConfigError(f"{source}: {key}.matcher is not a valid regex: {error}.") from None
     return hook

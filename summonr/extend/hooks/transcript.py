@@ -10,6 +10,7 @@ import msgspec
 from summonr.config.files import replace_file
 from summonr.errors import SummonrError
 from summonr.extend.hooks import claude
+from summonr.extend.hooks.patches import per_file
 from summonr.extend.json_file import Json
 from summonr.messages import Message, ToolCall
 from summonr.session import Session
@@ -61,7 +62,8 @@ def _content(message: Message, site: Site) -> str | list[Json]:
 def _uses(call: ToolCall, site: Site) -> list[Json]:
     try:
         arguments = msgspec.json.decode(call.arguments or "{}", type=Json)
-        calls = claude.tool_calls({"tool": call.name, "arguments": arguments}, site)
+        parts = per_file({"tool": call.name, "arguments": arguments})
+        calls = [claude.tool_call(part, site) for part in parts]
     except Exception:  # The arguments are as the model wrote them, so anything may be wrong.
         calls = [{"tool_name": call.name, "tool_input": {}}]
     return [

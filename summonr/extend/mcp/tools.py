@@ -59,7 +59,13 @@ class Front:
             f"`tool` and `arguments`. The tools: {', '.join(self._shown)}"
         )
         spec = ToolSpec(FRONT, description, _PARAMETERS)
-        return Tool(spec=spec, invoke=self._look_up, read_only=True, behind=self._behind)
+        return Tool(
+            spec=spec,
+            invoke=self._look_up,
+            read_only=True,
+            behind=self._behind,
+            fronted=tuple(self._all),
+        )
 
     def _behind(self, arguments: Arguments) -> tuple[Tool, Arguments] | None:
         if not (name := arguments.get("tool")):

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from summonr import Agent, Config, ConfigError, McpServer, Policy
+from summonr import Agent, Config, ConfigError, Hook, McpServer, Policy
 from summonr.events import ToolProgress
 from summonr.testing import ScriptedModel, call
 from tests.extend.mcp.standin import FORM
@@ -108,6 +108,13 @@ def test_large_servers_share_one_mcp_tool():
     assert [json.loads(each)[1] for each in called] == [{"a": 1}, {"a": 2}, {"a": 3, "query": "q"}]
     assert [event.tool for event in seen.finished[1:4]] == ["s__echo", "s__echo", "t__find"]
     assert "Denied" in denied and "Did you mean 's__echo'" in unknown and "JSON object" in bad
+
+
+def test_hooks_see_the_tool_behind_mcp():
+    hooks = {"pre_tool": Hook(lambda event: f"No {event['arguments']}", matcher="s__echo")}
+    tools = [Local(pad=9000).server()]
+    seen = Seen(call("mcp", tool="echo", arguments={"a": 1}), tools=tools, hooks=hooks)
+    assert "Denied: No {'a': 1}" in seen.outputs[0] and not seen.warnings
 
 
 def test_prompts_and_resources_are_expanded():
