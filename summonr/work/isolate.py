@@ -89,6 +89,7 @@ async def prepare(tree: Worktree, site: Site, setup: str | None) -> None:
         await in_thread(tree.save)
     if setup or environment.editable:
         await environment.verify()
+    await in_thread(tree.start_work)
 
 
 def rescue(run: Run, tree: Worktree, paths: Collection[str]) -> None:

@@ -134,6 +134,18 @@ def test_gc_reaps_the_merged_worktrees_of_a_run_whose_record_is_gone(repo, model
     assert Path(unmerged.path, "b.txt").exists()
 
 
+def test_odd_line_ends_and_what_setup_makes_are_no_lanes_strays(repo, model, cast):
+    commit(repo, {"a.bat": "a\r\n", "other.bat": "b\r\n"})
+    commit(repo, {".gitattributes": "*.bat text", ".summonr/check.toml": 'setup = "touch stamp"'})
+    cast["b"] = [write("b.txt"), shell("chmod +x stamp")]
+
+    result = team(model, approve=lambda _: True).run(plan("a", "b"))
+
+    assert [lane.changed for lane in result.lanes] == [["a.txt"], ["b.txt", "stamp"]]
+    assert team(approve=lambda _: True).merge(without="b").ok
+    assert not Path(f"{repo}-worktrees").exists()
+
+
 def test_dropping_the_only_lane_is_no_success(repo, model, cast):
     cast["a"] = ["No."]
     team(model).run(plan("a"))

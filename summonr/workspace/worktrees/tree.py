@@ -48,6 +48,7 @@ class Worktree:
         self.workspace = self.path / record.subfolder
         self.user = user
         self.checkout = Checkout(self.path, own, user.common)
+        self._is_new = False
         self._once_ignored: set[str] = set()
         self._hold = filelock.FileLock(own / "summonr.held", blocking=False, thread_local=False)
 
@@ -113,8 +114,23 @@ class Worktree:
         return Path(os.path.normpath(Path(self.record.subfolder, path))).as_posix()
 
     def uncommitted(self) -> list[str]:
-        """Paths from the tree's root. What was copied in does not count."""
-        return [path for path in self.checkout.dirty() if not covered(path, self.record.copied)]
+        """Paths from the tree's root. What was copied in, or is as found, does not count."""
+        paths = (path for path in self.checkout.dirty() if not covered(path, self.record.copied))
+        found = self.record.as_found
+        return [path for path in paths if path not in found or found[path] != self._state(path)]
+
+    def start_work(self) -> None:
+        """What has changed in a new tree so far is nobody's work.
+
+        A set-up command makes files, and git calls a file changed straight after its checkout if
+        it was committed with other line ends than its attributes ask for.
+        """
+        if self._is_new:
+            self._is_new = False
+            states = {path: self._state(path) for path in self.uncommitted()}
+            self.record.as_found = {path: state for path, state in states.items() if state}
+            if self.record.as_found:
+                self.save()
 
     def ignored(self, paths: Iterable[str]) -> set[str]:
         """Those of `paths` that `commit` would pass over. They are relative to the workspace."""
@@ -219,7 +235,12 @@ class Worktree:
             for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
                 self.checkout.git("update-index", flag, "-z", "--stdin", stdin=hidden)
 
+    def _state(self, path: str) -> str:
+        hashed = fingerprint(file := self.path / path)
+        return hashed and f"{hashed} {file.stat().st_mode:o}"
+
     def _fill(self) -> None:
+        self._is_new = True
         self.checkout.git("reset", "-q", "--hard", "--no-recurse-submodules")
         self.workspace.mkdir(parents=True, exist_ok=True)
         self.record.copied = copy_ignored(self.user, self.path)
