@@ -22,7 +22,6 @@ FILE = "journal.jsonl"
 ARCHIVED = ".jsonl.gz"
 SHORT_ID = 12
 _HEADER_BYTES = 1 << 16
-_BUFFER_BYTES = 1 << 14  # Most often holds the header, the prefix and the first prompt.
 _BOM = b"\xef\xbb\xbf"
 _UNREADABLE = (ValueError, msgspec.DecodeError, RecursionError)
 _encoder = msgspec.json.Encoder()
@@ -105,7 +104,7 @@ class Journal:
 
     @property
     def _name(self) -> str:
-        """`path`, several times faster, for listing thousands and for starting thousands."""
+        """`path`, several times faster, for starting thousands of agents."""
         return f"{self.config.home}/sessions/{self.id}/{FILE}"
 
     @contextlib.contextmanager
@@ -123,7 +122,7 @@ class Journal:
 
     def _open_to_read(self) -> IO[bytes]:
         try:
-            return open(self._name, "rb", buffering=_BUFFER_BYTES)
+            return open(self._name, "rb")
         except FileNotFoundError:
             import gzip
 

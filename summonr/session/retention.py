@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from summonr.config import Config
 from summonr.errors import SessionError, SummonrError
-from summonr.session import catalog, logs
+from summonr.session import catalog, listing, logs
 from summonr.session.journal import Journal
 
 if TYPE_CHECKING:
@@ -47,6 +47,7 @@ def remove(journal: Journal) -> None:
     try:
         _remove_folder(journal)
         journal.archive.unlink(missing_ok=True)
+        listing.drop_index(journal.config)
     except OSError as error:
         raise SessionError(f"Cannot delete {journal.folder}: {error.strerror}.") from None
     finally:

@@ -1,12 +1,14 @@
 import os
 import pickle
 import shutil
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from summonr import Agent, Config, ConfigError, Session, SessionError
 from summonr.session import find
+from summonr.session.journal import Journal
 from summonr.testing import ScriptedModel, call
 
 
@@ -134,3 +136,54 @@ def test_markdown_keeps_outside_text_as_text(talk, workspace):
     assert "## User\n\nUse `<b>`\n\n## Assistant\n\nCall:" in markdown
     assert "Result:\n\n`````text\n" in markdown
     assert markdown.endswith("```text\n<script>x</script>\n```\n")
+
+
+def titles():
+    return [row.title for row in find(Config())]
+
+
+def test_a_listing_opens_only_the_journals_that_have_changed(talk, monkeypatch):
+    first, _, _ = talk("First")
+    talk("Second")
+    assert titles() == ["Second", "First"]
+    talk("Again", session=first)
+    opened, reading = [], Journal.reading
+    monkeypatch.setattr(Journal, "reading", lambda self: opened.append(self.id) or reading(self))
+    assert titles() == titles() == ["First", "Second"]
+    assert opened == [first.id]
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda index: index.unlink(),
+        lambda index: index.write_bytes(index.read_bytes()[:-9]),
+        lambda index: index.write_bytes(index.read_bytes()[:-1] + b"?"),
+        lambda index: index.write_bytes(zlib.compress(b'{"version": 2}')),
+        lambda index: index.unlink() or index.mkdir(),
+    ],
+)
+def test_a_missing_or_damaged_index_gives_the_right_listing(talk, home, spoil):
+    talk("First")
+    before = find(Config())
+    spoil(home / "sessions.index")
+    assert find(Config()) == find(Config()) == before
+
+
+def test_a_stale_index_gives_the_right_listing(talk):
+    (edited, _, _), (removed, _, _), empty = talk("Typo"), talk("Removed"), Session.open("empty")
+    assert titles() == ["", "Removed", "Typo"]
+    edited.journal.write_text(edited.journal.read_text().replace("Typo", "Mended"))
+    shutil.rmtree(removed.folder)
+    then = empty.journal.stat().st_mtime_ns
+    talk("In the same tick", session=empty)
+    os.utime(empty.journal, ns=(then, then))
+    talk("New")
+    assert sorted(titles()) == ["In the same tick", "Mended", "New"]
+
+
+def test_a_deleted_session_leaves_no_title_in_the_index(talk, home):
+    session, _, _ = talk("Private")
+    assert find(Config()) == find(Config(), archived=True) != []
+    session.delete()
+    assert not list(home.glob("*.index"))
