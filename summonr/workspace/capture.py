@@ -3,6 +3,7 @@
 import os
 import re
 import threading
+from collections import deque
 from collections.abc import Callable
 
 Redact = Callable[[str], str]
@@ -11,6 +12,7 @@ IsRisky = Callable[[str], bool]
 
 MARGIN = 8192
 """Bytes looked at beyond a cut, to recognise a secret that lies across it."""
+_SMALL_PIECE = 1024
 _HALF_WRITTEN = r"(\ufffd|\x1b(\[[0-?]*)?)\Z"
 
 
@@ -40,7 +42,9 @@ class Capture:
     def __init__(self, keep: int) -> None:
         self._keep = keep
         self._room = keep // 2 + 2 * MARGIN
-        self._head, self._tail = bytearray(), bytearray()
+        self._head = bytearray()
+        self._tail: deque[bytes] = deque()  # As they came, so what is dropped was never copied.
+        self._tail_bytes = 0
         self._before = b""  # The end of what was taken, where a secret may have begun.
         self._lock = threading.Lock()
         self.total = 0
@@ -49,22 +53,26 @@ class Capture:
     def last(self) -> str:
         """The end of what has come."""
         with self._lock:
-            return (self._head[-MARGIN:] + self._tail[-MARGIN:])[-MARGIN:].decode(errors="ignore")
+            return self._kept()[-MARGIN:].decode(errors="ignore")
 
     def add(self, data: bytes) -> None:
         with self._lock:
             self.total += len(data)
-            free, view = self._room - len(self._head), memoryview(data)
-            self._head += view[:free]
-            self._tail += view[free:][-self._room :]
-            if len(self._tail) > 2 * self._room or len(data) - free > self._room:
-                del self._tail[: -self._room]
+            if len(self._head) < self._room:
+                self._head += data
+                return
+            self._tail_bytes += len(data)
+            if self._tail and len(self._tail[-1]) < _SMALL_PIECE:
+                data = self._tail.pop() + data
+            self._tail.append(data)
+            while self._tail_bytes - len(self._tail[0]) >= self._room:
+                self._tail_bytes -= len(self._tail.popleft())
 
     def text(self, redact: Redact, *, unfinished: bool = False) -> str:
         """What has come. While it is `unfinished` its last line, which may end in half a secret,
         is left out."""
         with self._lock:
-            data, total = b"".join([self._head, self._tail]), self.total
+            data, total = self._kept(), self.total
         end = _settled(data) if unfinished else len(data)
         return self._ends(self._before, data, total, end, redact)
 
@@ -74,15 +82,18 @@ class Capture:
         """`text`, which is then forgotten, and whether it was cut. With `is_risky`, an unfinished
         line is left out only if it could end in half a secret, character or escape sequence."""
         with self._lock:
-            data, total = b"".join([self._head, self._tail]), self.total
+            data, total = self._kept(), self.total
             end = _settled(data) if unfinished else len(data)
             if is_risky and end < len(data):
                 last = (self._before + data)[-MARGIN:].decode(errors="replace")
                 end = end if re.search(_HALF_WRITTEN, last) or is_risky(last) else len(data)
-            self._head, self._tail = bytearray(data[end:]), bytearray()
+            self._head, self._tail, self._tail_bytes = bytearray(data[end:]), deque(), 0
             self.total = len(self._head)
             before, self._before = self._before, (self._before + data[:end])[-MARGIN:]
         return self._ends(before, data, total, end, redact), total - len(data[end:]) > self._keep
+
+    def _kept(self) -> bytes:
+        return b"".join([self._head, *self._tail])
 
     def _ends(self, before: bytes, data: bytes, total: int, end: int, redact: Redact) -> str:
         total -= len(data) - end

@@ -20,6 +20,8 @@ Sink = Callable[[bytes], None]
 
 _READ_BYTES = 65536
 _READS_A_PASS = 16
+_FLOOD_BYTES = 1 << 20
+_FLOOD_PAUSE_SECS = 0.0005
 _POLL_SECS = 0.02
 _SURVIVOR_POLL_SECS = 0.2
 _GUARD_AFTER_SECS = 0.1  # Most commands are over by then, and never pay for a guard.
@@ -53,6 +55,7 @@ class Process:
         self._exited, self._ended = asyncio.Event(), asyncio.Event()
         self._reaped, self._drained = asyncio.Event(), asyncio.Event()
         self._pipes: dict[int, Sink] = {}
+        self._received = 0
         self._stopping = False
         self._task: asyncio.Task[None]
         self._input: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -186,7 +189,7 @@ class Process:
                 threading.Thread(target=self._pump, args=[pipe], daemon=True).start()
             else:
                 os.set_blocking(pipe, False)
-                self._loop.add_reader(pipe, self._read, pipe)
+                self._listen(pipe)
         if sys.platform == "linux":
             with contextlib.suppress(OSError, AttributeError):  # It needs Linux 5.3.
                 handle = os.pidfd_open(self.pid)
@@ -196,11 +199,21 @@ class Process:
 
     def _read(self, pipe: int) -> None:
         # In a flood, a pass of the loop for each read would cost more than the reads.
-        with contextlib.suppress(BlockingIOError):
+        try:
             for _ in range(_READS_A_PASS):
                 self._take(pipe, data := os.read(pipe, _READ_BYTES))
+                self._received += len(data)
                 if not data:
                     return
+        except BlockingIOError:
+            # So would waking for each of the program's writes, so a wide pipe is left to fill.
+            if self._received > _FLOOD_BYTES and _widen(pipe):
+                self._loop.remove_reader(pipe)
+                self._loop.call_later(_FLOOD_PAUSE_SECS, self._listen, pipe)
+
+    def _listen(self, pipe: int) -> None:
+        if pipe in self._pipes:
+            self._loop.add_reader(pipe, self._read, pipe)
 
     def _pump(self, pipe: int) -> None:
         while data := os.read(pipe, _READ_BYTES):
@@ -233,6 +246,16 @@ class Process:
         code = self._popen.wait()
         self.status = code if code >= 0 else 128 - code
         self._reaped.set()
+
+
+def _widen(pipe: int) -> bool:
+    """Only Linux can, and only so many pipes for each user."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with contextlib.suppress(OSError):
+            return fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _FLOOD_BYTES) > 0
+    return False
 
 
 async def _wait(event: asyncio.Event, timeout: float | None) -> bool:

@@ -29,6 +29,22 @@ def test_streams_are_apart_and_input_is_fed(workspace):
     assert (b"".join(out), err, process.status) == (data, [b"no\n"], 2)
 
 
+def test_flood_arrives_whole_and_in_order(workspace):
+    out, argv = [], ["/bin/sh", "-c", "seq 500000; sleep 0.02; seq 500001 600000"]
+    process = Process(argv, Config(), cwd=workspace, env={}, stdout=out.append)
+    assert asyncio.run(process.finish(30))
+    assert b"".join(out) == b"".join(b"%d\n" % n for n in range(1, 600_001))
+
+
+@pytest.mark.parametrize("size", [3, 2000, 70_000])
+def test_head_and_tail_do_not_depend_on_the_size_of_the_pieces(size):
+    data, whole, pieces = b"".join(b"%d\n" % n for n in range(50_000)), Capture(99), Capture(99)
+    whole.add(data)
+    for at in range(0, len(data), size):
+        pieces.add(data[at : at + size])
+    assert pieces.text(str) == whole.text(str) and pieces.last == data[-8192:].decode()
+
+
 def test_missing_program_is_named(workspace):
     with pytest.raises(WorkspaceError, match="Cannot start no-such"):
         Process(["no-such"], Config(), cwd=workspace, env={}, stdout=print)
