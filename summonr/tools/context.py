@@ -28,7 +28,7 @@ class Site:
     shell: Shell
     session_id: str
     seen: dict[Path, bytes] = field(default_factory=dict)
-    """A hash of each file's contents when the model last read or wrote it."""
+    """Each file's fingerprint when the model last read or wrote it."""
 
     @property
     def checkpoints(self) -> Checkpoints:

@@ -11,7 +11,15 @@ from summonr.policy.redact import MARK
 from summonr.tools import locating
 from summonr.tools.context import Site
 from summonr.tools.matching import unix
-from summonr.tools.paths import BOM, explained, opened, require_text, shown
+from summonr.tools.paths import (
+    BOM,
+    SNIFF_BYTES,
+    explained,
+    fingerprint,
+    opened,
+    require_text,
+    shown,
+)
 from summonr.tools.tool import ToolOutput
 from summonr.workspace import files
 from summonr.workspace.files import Change, Splice
@@ -27,7 +35,7 @@ def edit_file(site: Site, path: Path, old: str, new: str, every: bool) -> ToolOu
         raise ToolError(f"Nothing to replace: {why}.")
     with explained(site, "edit", path):
         with opened(site, path, site.config.limit.file_bytes) as file:
-            require_text(site, path, file.read(8000))
+            require_text(site, path, file.read(SNIFF_BYTES))
             splices = locating.find(
                 file, old, new, most=most + 1 if every else _LISTED, every=every
             )
@@ -46,17 +54,16 @@ def edit_file(site: Site, path: Path, old: str, new: str, every: bool) -> ToolOu
 def write_file(site: Site, path: Path, content: str) -> ToolOutput:
     with explained(site, "write", path):
         existed = path.exists()
-        change = replacing(site, path, content) if existed else creating(site, path, content)
-        if existed and path.stat().st_size and site.seen.get(path) != files.digest(path):
+        change = replacing(site, path, content) if existed else creating(path, content)
+        if existed and path.stat().st_size and not _is_known(site, path):
             why = "has changed since you read it" if path in site.seen else "exists already"
             raise ToolError(f"{shown(site, path)} {why}. Read it first, or use edit.")
         diff = commit(site, [change])
-        site.seen[path] = files.digest(path)
+        site.seen[path] = fingerprint(site, path)
     return ToolOutput(f"{'Wrote' if existed else 'Created'} {shown(site, path)}.", diff=diff)
 
 
-def creating(site: Site, path: Path, content: str) -> Change:
-    site.redactor.check_write(content, "")
+def creating(path: Path, content: str) -> Change:
     return Change(path, [Splice(0, 0, content.encode())])
 
 
@@ -111,12 +118,12 @@ def commit(site: Site, changes: Sequence[Change]) -> str:
         if change.splices is not None and (not change.source or _is_known(site, change.source))
     ]
     files.apply(changes)
-    site.seen.update({path: files.digest(path) for path in known})
+    site.seen.update({path: fingerprint(site, path) for path in known})
     return diff
 
 
 def _is_known(site: Site, path: Path) -> bool:
-    return path in site.seen and site.seen[path] == files.digest(path)
+    return path in site.seen and site.seen[path] == fingerprint(site, path)
 
 
 def _require_writable(site: Site, path: Path) -> None:
@@ -130,7 +137,7 @@ def _require_writable(site: Site, path: Path) -> None:
 def _diff(site: Site, change: Change) -> str:
     import difflib
 
-    before, after, line = _around(change, site.config.limit.diff_bytes)
+    before, after, line = _around(change, site.config.limit.edit_diff_bytes)
     old = f"a/{shown(site, change.source)}" if change.source else "/dev/null"
     new = "/dev/null" if change.splices is None else f"b/{shown(site, change.path)}"
     rows = difflib.unified_diff(_rows(before), _rows(after), old, new, lineterm="")

@@ -60,7 +60,7 @@ def _plan(site: Site, section: Section, planned: dict[Path, Change]) -> list[Cha
     if (section.action == "Add" or first != target) and os.path.lexists(target):
         raise ToolError(f"{shown(site, target)} exists already. Update it, or Delete it first.")
     if section.action == "Add":
-        return [editing.creating(site, target, content)]
+        return [editing.creating(target, content)]
     source = resolve(site, section.path)
     change = Change(target, _Update(site, source).splices(section.hunks), source)
     return [change] if first == target else [change, Change(first, None)]

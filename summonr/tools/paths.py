@@ -9,9 +9,10 @@ from typing import BinaryIO
 from summonr.config import suggest
 from summonr.errors import ToolError
 from summonr.tools.context import Site
-from summonr.workspace.files import open_regular
+from summonr.workspace.files import digest, open_regular
 
 BOM = b"\xef\xbb\xbf"
+SNIFF_BYTES = 8000  # As much as git looks at, to tell text from binary.
 
 
 def resolve(site: Site, name: str) -> Path:
@@ -57,7 +58,15 @@ def opened(site: Site, path: Path, most: int) -> Iterator[BinaryIO]:
         yield file
 
 
+def fingerprint(site: Site, path: Path) -> bytes:
+    """Differs once a file has changed. One too big for a model to rewrite goes by its times."""
+    status = path.stat()
+    if status.st_size <= site.config.limit.hashed_file_bytes:
+        return digest(path)
+    return b"%d %d %d" % (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
 def require_text(site: Site, path: Path, start: bytes) -> None:
-    if b"\0" in start[:8000]:
+    if b"\0" in start[:SNIFF_BYTES]:
         kind = "UTF-16 text" if start.startswith((b"\xff\xfe", b"\xfe\xff")) else "a binary file"
         raise ToolError(f"{shown(site, path)} is {kind}, not UTF-8. Use run_command on it.")

@@ -1,6 +1,5 @@
 """What `read` shows of a file, a folder or an image."""
 
-import hashlib
 import itertools
 import os
 from collections.abc import Iterable, Iterator
@@ -10,7 +9,15 @@ from typing import BinaryIO
 from summonr.errors import ToolError
 from summonr.messages import Image
 from summonr.tools.context import Site
-from summonr.tools.paths import BOM, explained, opened, require_text, shown
+from summonr.tools.paths import (
+    BOM,
+    SNIFF_BYTES,
+    explained,
+    fingerprint,
+    opened,
+    require_text,
+    shown,
+)
 from summonr.tools.tool import ToolOutput
 from summonr.workspace.capture import MARGIN, excerpt
 from summonr.workspace.files import CHUNK, chunks
@@ -23,7 +30,7 @@ def read_path(site: Site, path: Path, offset: int, limit: int) -> ToolOutput:
         if path.is_dir():
             return ToolOutput(_folder(site, path, offset, count))
         with opened(site, path, site.config.limit.file_bytes) as file:
-            start = file.read(8000) or b""
+            start = file.read(SNIFF_BYTES)
             if Image.sniff(start):
                 return _image(site, path, start + file.read(site.config.limit.image_bytes))
             require_text(site, path, start)
@@ -46,7 +53,8 @@ def _folder(site: Site, path: Path, offset: int, count: int) -> str:
 
 
 def _text(site: Site, path: Path, file: BinaryIO, offset: int, count: int) -> str:
-    total, marks, digest = _survey(file)
+    seen = fingerprint(site, path)
+    total, marks = _survey(file)
     first = _first(offset, total, "lines")
     position, before = next(mark for mark in reversed(marks) if mark[1] < max(first - 1, 1))
     file.seek(position)
@@ -57,20 +65,19 @@ def _text(site: Site, path: Path, file: BinaryIO, offset: int, count: int) -> st
         file.seek(0)
     lines = (f"{number}\t{line}" for number, line in enumerate(_lines(site, file), first))
     page = _page(site, lines, first, count, total)
-    site.seen[path] = digest
+    site.seen[path] = seen
     return page or "[empty file]"
 
 
-def _survey(file: BinaryIO) -> tuple[int, list[tuple[int, int]], bytes]:
-    """In one pass: the count of lines, each chunk's position and the lines before it, a hash."""
+def _survey(file: BinaryIO) -> tuple[int, list[tuple[int, int]]]:
+    """The count of lines, and each chunk's position with the count of the lines before it."""
     file.seek(0)
-    hasher, marks, ends, last = hashlib.sha256(), [(0, 0)], 0, b"\n"
+    marks, ends, last = [(0, 0)], 0, b"\n"
     for data in chunks(file):
-        hasher.update(data)
         ends += data.count(b"\n")
         marks.append((marks[-1][0] + len(data), ends))
         last = data[-1:]
-    return ends + (last != b"\n"), marks, hasher.digest()
+    return ends + (last != b"\n"), marks
 
 
 def _first(offset: int, total: int, unit: str) -> int:

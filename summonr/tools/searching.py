@@ -8,7 +8,7 @@ from pathlib import Path
 from summonr.errors import ToolError, WorkspaceError
 from summonr.tools import globs
 from summonr.tools.context import Site
-from summonr.tools.paths import explained, require_text, shown
+from summonr.tools.paths import SNIFF_BYTES, explained, require_text, shown
 from summonr.workspace.capture import Capture, excerpt
 from summonr.workspace.files import CHUNK, open_regular
 from summonr.workspace.process import Process
@@ -23,7 +23,7 @@ class Search:
         self._folder, self._target = path, "."
         if not path.is_dir():
             with explained(site, "search", path), open_regular(path) as file:
-                require_text(site, path, file.read(8000))
+                require_text(site, path, file.read(SNIFF_BYTES))
             self._folder, self._target = path.parent, path.name
         self._excludes = glob.startswith("!")
         self._globs = [self._relative(g) for g in globs.expand(glob.removeprefix("!")) if g]

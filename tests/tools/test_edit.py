@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from summonr import Policy
+from summonr import Policy, events
 from summonr.workspace.files import CHUNK
 from tests.support import write_files
 
@@ -88,6 +88,12 @@ def test_diff_is_for_the_screen(use, workspace):
     assert done.diff == "--- a/f\n+++ b/f\n@@ -1,2 +1,2 @@\n a\n-b\n+c\n"
 
 
+def test_the_limit_on_an_edits_diff_cuts_the_runs_diff(use):
+    use.plan("write", path="f", content="a line\n" * 50_000 + "last\n")
+    assert use.agent.run("Go").diff.endswith("+last\n")
+    assert use.seen(events.ToolFinished)[-1].diff == ""
+
+
 def test_symlink_mode(use, workspace):
     write_files(workspace, dict.fromkeys(["AGENTS.md", "run.sh", "one", "locked"], "old"))
     Path("CLAUDE.md").symlink_to("AGENTS.md")
@@ -124,6 +130,26 @@ def test_stale_read(use):
     use("edit", path="f", old="the", new="a")
     assert use("write", path="f", content="x").ok and use("write", path="f", content="y").ok
     assert file.read_text() == "y"
+
+
+def test_stale_read_of_a_file_too_big_to_hash(hands):
+    use = hands(limits={"hashed_file_bytes": 2})
+    (file := Path("f")).write_text("a b")
+    os.utime(file, (1, 1))
+    use("read", path="f")
+    file.write_text("a c")
+    assert "has changed since" in use("write", path="f", content="x").output
+    use("read", path="f")
+    use("edit", path="f", old="c", new="d")
+    assert use("write", path="f", content="x").ok
+
+
+@pytest.mark.parametrize("ignored", [False, True])
+def test_edit_of_a_big_file_is_undone(use, repo, ignored):
+    write_files(repo, {"big": (text := "a" + "." * 2 * CHUNK), ".gitignore": "big" * ignored})
+    assert use("edit", path="big", old="a", new="b").ok
+    use.agent.undo()
+    assert Path("big").read_text() == text
 
 
 def test_write_makes_folders_and_keeps_a_files_style(use):

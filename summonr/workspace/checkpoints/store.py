@@ -12,7 +12,7 @@ import os
 import shutil
 import stat
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -41,8 +41,11 @@ _NO_USER_CONFIG = {
 }
 # git frees a compressor after each file. Giving that memory back each time triples the work.
 _KEEP_HEAP = {"MALLOC_TOP_PAD_": str(1 << 22)}
-_IN_MEMORY_BYTES = 1 << 20
-_BATCH_BYTES = 1 << 23
+IN_MEMORY_BYTES = 1 << 20
+BATCH_BYTES = 1 << 23
+
+Put = Callable[[bytes, str], str]
+"""Saves an object of a kind, and returns its name."""
 
 
 def object_id(data: bytes, kind: str = "blob") -> str:
@@ -111,27 +114,16 @@ class Store:
     def put_file(self, path: Path, status: os.stat_result) -> str:
         if stat.S_ISLNK(status.st_mode):
             return self.put(os.fsencode(os.readlink(path)))
-        if status.st_size <= _IN_MEMORY_BYTES:
+        if status.st_size <= IN_MEMORY_BYTES:
             return self.put(path.read_bytes())
+        # The turn's snapshot usually holds it, and git would compress it all to find that out.
+        with open(path, "rb") as file:
+            hasher = hashlib.sha1(b"blob %d\0" % status.st_size, usedforsecurity=False)
+            name = hashlib.file_digest(file, lambda: hasher).hexdigest()
+        if _size(self.run("cat-file", "--batch-check", stdin=_lines([name]))):
+            return name
         streaming = ("-c", "core.bigFileThreshold=1")
         return self.text(*streaming, "hash-object", "-w", "--no-filters", str(path))
-
-    def put_tree(self, files: Mapping[str, Version]) -> str:
-        folders: dict[str, dict[str, Version]] = {}
-        entries = {}
-        for path, version in files.items():
-            name, _, rest = path.partition("/")
-            if rest:
-                folders.setdefault(name, {})[rest] = version
-            else:
-                entries[os.fsencode(name)] = (_git_mode(version.mode), version.blob)
-        for name, inner in folders.items():  # git sorts a folder as if a slash ended its name.
-            entries[os.fsencode(f"{name}/")] = (stat.S_IFDIR, self.put_tree(inner))
-        rows = (
-            b"%o %s\0%s" % (mode, name.rstrip(b"/"), bytes.fromhex(target))
-            for name, (mode, target) in sorted(entries.items())
-        )
-        return self.put(b"".join(rows), "tree")
 
     def pin(self, name: str) -> str:
         """Keep an object for as long as the session lasts."""
@@ -157,7 +149,7 @@ class Store:
         rows = self.run("cat-file", "--batch-check", stdin=_lines(blobs)) if blobs else b""
         ends = itertools.accumulate(map(_size, rows.splitlines()))
         sized = zip(blobs, ends, strict=True)
-        for _, batch in itertools.groupby(sized, lambda pair: pair[1] // _BATCH_BYTES):
+        for _, batch in itertools.groupby(sized, lambda pair: pair[1] // BATCH_BYTES):
             yield [name for name, _ in batch]
 
     def discard(self) -> None:
@@ -176,6 +168,25 @@ class Store:
                 shutil.rmtree(self.path)
 
 
+def put_tree(files: Mapping[str, Version], put: Put) -> str:
+    """Save the trees that hold `files`, and return the outermost."""
+    folders: dict[str, dict[str, Version]] = {}
+    entries = {}
+    for path, version in files.items():
+        name, _, rest = path.partition("/")
+        if rest:
+            folders.setdefault(name, {})[rest] = version
+        else:
+            entries[os.fsencode(name)] = (git_mode(version.mode), version.blob)
+    for name, inner in folders.items():  # git sorts a folder as if a slash ended its name.
+        entries[os.fsencode(f"{name}/")] = (stat.S_IFDIR, put_tree(inner, put))
+    rows = (
+        b"%o %s\0%s" % (mode, name.rstrip(b"/"), bytes.fromhex(target))
+        for name, (mode, target) in sorted(entries.items())
+    )
+    return put(b"".join(rows), "tree")
+
+
 def _lines(names: Iterable[str]) -> bytes:
     return "".join(f"{name}\n" for name in names).encode()
 
@@ -186,7 +197,7 @@ def _size(header: bytes) -> int:
     return int(last) if last.isdigit() else 0
 
 
-def _git_mode(mode: int) -> int:
+def git_mode(mode: int) -> int:
     if stat.S_ISLNK(mode):
         return stat.S_IFLNK
     return stat.S_IFREG | (0o755 if mode & stat.S_IXUSR else 0o644)
