@@ -17,7 +17,7 @@ class Decision(Struct, frozen=True):
     read_only: bool = False
     """True only when the call is known to write nothing."""
     dotenvs: tuple[Path, ...] = ()
-    """The `.env` files that a command names, whose secrets it might print."""
+    """The `.env` and credential files that a command names, whose secrets it might print."""
 
 
 def strictest(objections: Iterable[Decision], facts: Decision) -> Decision:

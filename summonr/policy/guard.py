@@ -16,7 +16,7 @@ from summonr.policy.decision import Decision, strictest
 from summonr.policy.paths import PathRules, real
 from summonr.policy.readonly import is_read_only
 from summonr.policy.redact import MARK, OVERWRITES_SECRET
-from summonr.policy.secrets import is_dotenv
+from summonr.policy.secrets import holds_secrets, may_name_file
 from summonr.policy.shell.command import UNKNOWN, Command, Script
 from summonr.policy.shell.parse import Effort, TooComplex
 from summonr.policy.shell.trace import trace
@@ -46,14 +46,15 @@ class Guard:
         try:
             script = trace(source, str(self._paths.workspace), self._env, self._limit)
             guards_reads = policy.strict or (policy.read_roots and not policy.sandbox)
-            named = list(self._files_named(script)) if guards_reads or ".env" in source else []
+            looks = guards_reads or may_name_file(source)
+            named = list(self._files_named(script)) if looks else []
         except TooComplex:
             advice = "The command is too long, too deeply nested or too wide to check. Split it up."
             return Decision(
                 "deny" if policy.strict or policy.read_only or policy.deny else "ask", advice
             )
         objections = [*self._on_script(script), *self._on_writes(script)]
-        if MARK in source and any(map(_is_saved_dotenv, _written(script))):
+        if MARK in source and any(map(os.path.isfile, _secret_files(_written(script)))):
             objections.append(Decision("deny", OVERWRITES_SECRET))
         for command in script.commands:
             objections += self._on_command(command)
@@ -64,8 +65,7 @@ class Guard:
                 objections += self._paths.on_read(real(path))
         if (writer := _possible_writer(script)) and policy.read_only:
             objections.append(Decision("deny", f"This run is read-only, and {writer} may write."))
-        dotenvs = tuple(Path(path) for path in named if is_dotenv(os.path.basename(path)))
-        return strictest(objections, Decision(read_only=not writer, dotenvs=dotenvs))
+        return strictest(objections, Decision(read_only=not writer, dotenvs=_secret_files(named)))
 
     def _on_script(self, script: Script) -> Iterator[Decision]:
         if script.fork_bomb:
@@ -139,8 +139,9 @@ def _written(script: Script) -> list[str]:
     return _files(script, script.writes, rules.overwritten)
 
 
-def _is_saved_dotenv(path: str) -> bool:
-    return is_dotenv(os.path.basename(path)) and os.path.isfile(path)
+def _secret_files(paths: list[str]) -> tuple[Path, ...]:
+    """A link counts by its own name and by its target's."""
+    return tuple(file for path in paths for file in {Path(path), real(path)} if holds_secrets(file))
 
 
 def _possible_writer(script: Script) -> str | None:

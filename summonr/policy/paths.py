@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 POLICY_FILE = "policy.toml"
 PROJECT_POLICY = f".summonr/{POLICY_FILE}"
-_USER_CREDENTIALS = (
+USER_CREDENTIALS = (
     *(".ssh", ".gnupg", ".netrc", ".git-credentials", ".config/gh", ".npmrc", ".pypirc"),
     *(".aws", ".azure", ".config/gcloud", ".kube", ".docker/config.json"),
 )
@@ -97,4 +97,4 @@ def inside(path: Path, *folders: Path) -> bool:
 
 @functools.lru_cache(maxsize=1)
 def credentials(user: Path) -> tuple[Path, ...]:
-    return resolved(_USER_CREDENTIALS, user)
+    return resolved(USER_CREDENTIALS, user)

@@ -58,9 +58,9 @@ class Redactor:
                 self._forms = tuple(sorted(forms, key=len, reverse=True))
 
     def watch(self, paths: Iterable[Path]) -> None:
-        """Learn the secrets of any `.env` files among the paths, wherever they are."""
+        """Learn the secrets of any `.env` or credential files among the paths."""
         for path in paths:
-            if secrets.is_dotenv(path.name):
+            if secrets.holds_secrets(path):
                 self._learn(self._read(str(path)))
 
     def refresh(self) -> None:
@@ -121,7 +121,7 @@ class Redactor:
                 yield line
 
     def _read(self, file: str) -> Iterable[str]:
-        """The secrets of a `.env` file, unless it is as it was when last read."""
+        """The secrets of a file, unless it is as it was when last read."""
         last = self._stamps.setdefault(file, None)
         try:
             status = os.stat(file)
@@ -133,7 +133,8 @@ class Redactor:
         except OSError:
             return ()
         self._stamps[file] = stamp
-        return secrets.in_dotenv(text)
+        is_dotenv = secrets.is_dotenv(os.path.basename(file))
+        return secrets.in_dotenv(text) if is_dotenv else secrets.in_credentials(text)
 
 
 def _dotenv_files(root: Path, max_folders: int) -> Iterator[str]:

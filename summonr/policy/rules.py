@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from summonr.policy.entries import describes, has_flag
-from summonr.policy.shell.command import Command
+from summonr.policy.shell.command import Command, value_of
 from summonr.policy.targets import Targets, is_everything, is_vital
 
 
@@ -53,6 +53,13 @@ DESTRUCTIVE = (
         "clean -x|clean -X",
         "deletes ignored files, which no checkpoint keeps",
         "-n --dry-run",
+    ),
+    Rule(
+        "git",
+        "clean",
+        "deletes nested repositories with their history",
+        "-n --dry-run",
+        holding=r" -[dq]*f[dq]*( -[dq]*)?f",  # With -f twice.
     ),
     Rule("git", "reflog expire --expire*|reflog drop|prune", _RECOVERY, "-n --dry-run"),
     Rule("git", "gc", _RECOVERY, holding="--prune=(now|all)"),
@@ -156,8 +163,9 @@ def destruction(command: Command, targets: Targets) -> Iterator[str]:
         for path in command.paths(command.operands):
             if lost := targets.file_loss(path):
                 yield f"deletes {lost}"
-    if program == "mv" and any(map(targets.is_history, command.paths(command.operands[:-1]))):
-        yield "moves git's history away, and undo does not bring it back"
+    for path in command.paths(_moved(command)):
+        if targets.is_history(path) or targets.holds_workspace(path):
+            yield "moves the workspace or its git history away, which undo does not reverse"
     for word, verb in _changed_whole(command, targets):
         if place := targets.outside(command, word):
             yield f"{verb} {place}"
@@ -192,15 +200,23 @@ def _deleted_whole(command: Command) -> list[str]:
 
 def _changed_whole(command: Command, targets: Targets) -> list[tuple[str, str]]:
     """Changes that are harmless in the workspace and ruinous on the system or the home."""
-    program, operands = command.program, command.operands
-    if program in ("chmod", "chown", "chgrp") and has_flag(command.arguments, "-R", "--recursive"):
+    program, arguments, operands = command.program, command.arguments, command.operands
+    if program in ("chmod", "chown", "chgrp") and has_flag(arguments, "-R", "--recursive"):
         return [(word, "changes the permissions of all in") for word in operands]
     if program == "shred":
         return [(word, "shreds") for word in operands]
-    if program == "mv":
-        whole = [w for w in operands[:-1] if is_everything(w) or targets.is_top(command, w)]
-        return [(word, "moves away all of") for word in whole]
-    return []
+    if describes("git clean", program, arguments) and not has_flag(arguments, "-n", "--dry-run"):
+        return [(value_of(arguments, "-C") or ".", "deletes the untracked files of")]
+    whole = [w for w in _moved(command) if is_everything(w) or targets.is_top(command, w)]
+    return [(word, "moves away all of") for word in whole]
+
+
+def _moved(command: Command) -> list[str]:
+    if command.program != "mv":
+        return []
+    if folder := value_of(command.arguments, "-t", "--target-directory"):
+        return [word for word in command.operands if word != folder]
+    return command.operands[:-1]
 
 
 def _reasons(command: Command, *, risky: bool) -> Iterator[str]:

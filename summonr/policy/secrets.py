@@ -4,11 +4,15 @@ import functools
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from urllib.parse import unquote
+
+from summonr.policy.paths import USER_CREDENTIALS, credentials, inside
 
 _SECRET_ENDINGS = ("_TOKEN", "_KEY", "_APIKEY", "_SECRET", "_KEY_BASE", "_CREDENTIALS", "_PAT")
 _PASSWORD_ENDINGS = ("PASSWORD", "PASSWD", "PASSPHRASE", "_PASS", "MYSQL_PWD")
 _TEMPLATES = (".example", ".sample", ".template", ".dist")
+_PUBLIC = (".pub", "known_hosts", "authorized_keys")
 
 # The patterns are compiled on first use, by `re`'s own cache.
 # This one only looks ahead, so that a quote left open does not hide the lines after it.
@@ -30,6 +34,18 @@ def is_dotenv(name: str) -> bool:
     return (name.startswith(".env") or name.endswith(".env")) and not name.endswith(_TEMPLATES)
 
 
+def holds_secrets(path: Path) -> bool:
+    """Whether a file is a `.env` file, or one of the user's such as `~/.aws/credentials`."""
+    return is_dotenv(path.name) or (
+        inside(path, *credentials(Path.home())) and not path.name.endswith(_PUBLIC)
+    )
+
+
+def may_name_file(command: str) -> bool:
+    """A quick test that spares most commands a look at their files."""
+    return any(name in command for name in (".env", *USER_CREDENTIALS))
+
+
 def in_environment() -> Iterator[str]:
     for name, value in os.environ.copy().items():
         yield from in_variable(name, value)
@@ -46,6 +62,14 @@ def in_dotenv(text: str) -> Iterator[str]:
             yield from in_variable(name, value)
             if _looks_random(value):
                 yield value
+
+
+def in_credentials(text: str) -> Iterator[str]:
+    """Each program has its own format, so passwords and whatever looks random are taken."""
+    yield from in_dotenv(text)
+    yield from filter(_looks_random, re.findall(r"[\w+/-]+", text))
+    yield from re.findall(_URL_PASSWORD, text)
+    yield from re.findall(r"(?m)^[^#\n]*\bpassword[ \t]+(\S+)", text)
 
 
 def assigned_in(text: str) -> Iterator[str]:

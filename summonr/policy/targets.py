@@ -73,6 +73,9 @@ class Targets:
             for index, part in enumerate(parts)
         )
 
+    def holds_workspace(self, text: str) -> bool:
+        return inside(self._workspace, Path(os.path.normpath(text)))
+
     def outside(self, command: Command, word: str) -> str | None:
         """Where `word` points, if that is neither in the workspace nor in a temp folder."""
         paths = (_resolve(text) for text in command.located(word) if UNKNOWN not in text)

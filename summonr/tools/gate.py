@@ -60,7 +60,10 @@ class _Passage:
     def __init__(
         self, conversation: Conversation, recorder: Recorder, call: ToolCall, room: int
     ) -> None:
-        self.conversation, self.recorder, self.id, self.room = conversation, recorder, call.id, room
+        self.conversation, self.recorder = conversation, recorder
+        self.id = call.id
+        self.room = room
+        """The bytes that its result may take."""
         self.run, self.site = conversation.run, conversation.site
         self.context = ToolContext(self.site, call.id, self.run.emit, self.run.question)
         self.tool: Tool | None = None

@@ -60,13 +60,14 @@ def find(
     """
     landmarks = matching.landmarks(old)
     for level, pattern in enumerate(matching.patterns(old, whole_lines=whole_lines)):
+        indented = level == 2  # The loosest pattern takes any indentation.
         splices: list[Splice] = []
         for window in _windows(file, start, line, 8 * len(old) + _REACH):
             if not all(landmark in window.data for landmark in landmarks):
                 continue
             after = splices[-1].end if splices else 0
             for match, at in _matches(window, pattern, after, every):
-                if splice := _splice(window, match, at, old, new, indented=level == 2):
+                if splice := _splice(window, match, at, old, new, indented=indented):
                     if set(new) - set(old) - _ASCII:
                         _require_utf8(file, splice)
                     splices.append(splice)

@@ -58,6 +58,33 @@ def test_a_deep_dotenv_leaks_through_a_command_that_does_not_name_it(command, wo
     assert f"API_TOKEN={MARK}" in model.requests[-1].last
 
 
+CREDENTIALS = {
+    ".aws/credentials": "[default]\naws_secret_access_key = made/up+Value/01\nregion = eu-west-1",
+    ".netrc": "machine example.com login ada password made-up-value\n# password for eu-west-1",
+    ".git-credentials": "https://ada:made-up-value@example.com",
+    ".npmrc": "//example.com/:_authToken=npm_made0up0value0made0up",
+    ".docker/config.json": '{"auths": {"example.com": {"auth": "made0up0value0made0up=="}}}',
+    ".ssh/id_test": "-----BEGIN KEY-----\nmade0up0value0made0up+/made\n-----END KEY-----",
+}
+
+
+@pytest.mark.parametrize("by_command", [False, True])
+def test_a_credential_file_that_is_looked_at_leaks(by_command, home):
+    public = "ssh-test public0part0public0part"
+    write_files(home.parent, files := CREDENTIALS | {".ssh/id_test.pub": public})
+    looks = [
+        call("run_command", command=f"cat ~/{name}")
+        if by_command
+        else call("read", path=f"~/{name}")
+        for name in files
+    ]
+    with ScriptedModel([looks, "Done."]) as model:
+        Agent(model.endpoint).run("Look")
+    *private, shown = [each.text for each in model.requests[-1].messages if each.role == "tool"]
+    assert [text for text in private if "made" in text or MARK not in text] == []
+    assert public in shown and "eu-west-1" in private[0] and "example.com" in private[2]
+
+
 def test_an_assignment_in_source_is_not_taken_for_a_secret(workspace):
     assert redactor(workspace).redact("API_TOKEN=fixture-0001") == "API_TOKEN=fixture-0001"
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 UNKNOWN = "\uf8ff"
 """Stands in a word for text that is not known until the script runs."""
+_SHOWN = 80
 
 
 class Command(Struct):
@@ -43,9 +44,6 @@ class Command(Struct):
     def __str__(self) -> str:
         text = " ".join(" ".join(self.words).replace(UNKNOWN, "?").split())
         return text if len(text) <= _SHOWN else f"{text[:_SHOWN]}..."
-
-
-_SHOWN = 80
 
 
 class Script(Struct):
