@@ -50,16 +50,20 @@ class FormField:
 
     def problem(self, text: str) -> str | None:
         """What is wrong with `text` as the answer, if anything is."""
-        from jsonschema import Draft202012Validator as Validator
-        from referencing import Registry
-
         if not text:
             return "This field is required." if self.required else None
-        # An empty registry, so that a `$ref` fetches nothing.
-        check = Validator(
-            self._schema, registry=Registry(), format_checker=Validator.FORMAT_CHECKER
-        )
-        return next((error.message for error in check.iter_errors(self.value(text))), None)
+        return schema_problem(self.value(text), self._schema)
+
+
+def schema_problem(value: Any, schema: Mapping[str, Any]) -> str | None:
+    from jsonschema import Draft202012Validator as Validator
+    from jsonschema.exceptions import best_match
+    from referencing import Registry
+
+    # An empty registry, so that a `$ref` fetches nothing.
+    validator = Validator(schema, registry=Registry(), format_checker=Validator.FORMAT_CHECKER)
+    error = best_match(validator.iter_errors(value))
+    return ": ".join([*map(str, error.path), error.message]) if error else None
 
 
 def _as_typed(value: object) -> str:

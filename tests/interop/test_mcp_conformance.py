@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 from urllib.parse import urljoin
 
 import httpx2
@@ -21,9 +22,9 @@ initialize tools_call sse-retry auth/metadata-default auth/metadata-var1 auth/me
 auth/metadata-var3 auth/basic-cimd auth/scope-from-www-authenticate auth/scope-from-scopes-supported
 auth/scope-omitted-when-undefined auth/scope-step-up auth/scope-retry-limit
 auth/token-endpoint-auth-basic auth/token-endpoint-auth-post auth/token-endpoint-auth-none
-auth/pre-registration
+auth/pre-registration auth/2025-03-26-oauth-metadata-backcompat
 auth/2025-03-26-oauth-endpoint-fallback auth/resource-mismatch auth/offline-access-scope
-auth/offline-access-not-supported auth/client-credentials-basic
+auth/offline-access-not-supported auth/client-credentials-jwt auth/client-credentials-basic
 """
 
 
@@ -48,11 +49,17 @@ def test_the_docs_list_every_other_scenario():
 
 def settings(url, scenario, context):
     """The `oauth` table that a user of this scenario's server would write."""
+    if scenario.endswith("metadata-backcompat"):
+        return {"check_issuer": False}
     if scenario != "auth/basic-cimd" and "client_id" not in context:
         return {}
     metadata = httpx2.get(urljoin(url, "/.well-known/oauth-protected-resource/mcp")).json()
     oauth = {"issuer": metadata["authorization_servers"][0]}
     oauth |= {key: context[key] for key in ("client_id", "client_secret") if key in context}
+    if "private_key_pem" in context:
+        Path("key.pem").write_text(context["private_key_pem"])
+        oauth["private_key_file"] = os.path.abspath("key.pem")
+        oauth["algorithm"] = context["signing_algorithm"]
     if scenario == "auth/basic-cimd":
         oauth["client_metadata_url"] = "https://conformance-test.local/client-metadata.json"
     return oauth | ({"grant": "client_credentials"} if "credentials" in scenario else {})

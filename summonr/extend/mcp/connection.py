@@ -9,20 +9,22 @@ from collections.abc import AsyncIterator, Awaitable, Iterator
 from typing import Any, Self, TypeVar
 
 from mcp import Client, MCPError, types
-from mcp.client import oauth
+from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 import summonr
 from summonr import runtime
 from summonr.endpoint.credentials import stored_secrets
 from summonr.extend.mcp import content, forms
-from summonr.extend.mcp.call import Call
 from summonr.extend.mcp.link import Expired, Failure, Link
 from summonr.extend.mcp.listing import read_lists
 from summonr.extend.mcp.lists import Lists
 from summonr.extend.mcp.log import Log
+from summonr.extend.mcp.oauth import explained
 from summonr.extend.mcp.remote import Remote
+from summonr.extend.mcp.request import Request
 from summonr.extend.mcp.stdio import Stdio
+from summonr.extend.mcp.table import Table
 from summonr.policy import Redactor
 from summonr.ports import Question
 from summonr.tools.tool import ToolOutput
@@ -44,7 +46,7 @@ class Connection:
         """Why the server is of no more use."""
         self._link, self._limit = link, link.config.limit
         self._transport: Stdio | Remote | None = None
-        self._calls: list[Call] = []
+        self._requests: list[Request] = []
         self._stale = False
         self._listed: Lists | None = None
         self._listing: asyncio.Task[Lists | Failure] | None = None
@@ -72,36 +74,34 @@ class Connection:
 
     async def lists(self) -> Lists:
         """The lists as they are now."""
-        outcome = await asyncio.shield(self._relist() if self._listed else self._first_listing())
+        is_first = self._listed is None  # Then the listing that began with the connection will do.
+        listing = self._listing if self._listing and is_first else self._relist()
+        outcome = await asyncio.shield(listing)
         if isinstance(outcome, Failure):
             raise outcome
         return outcome
 
-    async def call_tool(self, name: str, arguments: dict[str, Any], call: Call) -> ToolOutput:
-        request = self._client.call_tool(name, arguments, progress_callback=call.progress)
-        result = await self._request(request, call)
+    async def call_tool(self, name: str, arguments: dict[str, Any], request: Request) -> ToolOutput:
+        reply = self._client.call_tool(name, arguments, progress_callback=request.progress)
+        result = await self._answer(reply, request)
         await asyncio.sleep(0)  # A notice of new tools may be right behind the result.
         if self._listing:  # The run may end next, and the new list would be lost.
             await asyncio.wait([self._listing], timeout=self._limit.mcp_relist_secs)
         return content.from_call(result)
 
     async def get_prompt(self, name: str, arguments: dict[str, str]) -> ToolOutput:
-        result = await self._request(self._client.get_prompt(name, arguments), Call())
+        result = await self._answer(self._client.get_prompt(name, arguments), Request())
         return content.from_blocks(message.content for message in result.messages)
 
     async def read_resource(self, uri: str) -> ToolOutput:
-        result = await self._request(self._client.read_resource(uri), Call())
+        result = await self._answer(self._client.read_resource(uri), Request())
         return content.from_blocks(result.contents)
 
     # Opening
 
     async def _open(self, stack: contextlib.AsyncExitStack) -> Client:
-        """`initialize` goes first: asking for newer versions stalls a server that ignores that."""
-        table, cached = self._link.table.expanded(self._link.root), self._link.cache.read()
-        ways = [("legacy", False)] if not cached or cached.handshake else []
-        ways += [("auto", False), *([("legacy", True)] if table.url and not table.type else [])]
-        refusals = []
-        for mode, sse in [("legacy", True)] if table.type == "sse" else ways:
+        table, refusals = self._link.table.expanded(self._link.root), []
+        for mode, sse in self._ways(table):
             if table.url:
                 self._transport = Remote(self._link, table)
                 streams = self._transport.streams(sse=sse)
@@ -113,9 +113,22 @@ class Connection:
             except Exception as error:
                 cause = _innermost(error)
                 refusals.append(self._failure(cause, self._link.start_secs))
-                if type(cause) is not MCPError:
+                if type(cause) is not MCPError:  # Only a refusal leaves hope for another way.
                     break
         raise refusals[0]
+
+    def _ways(self, table: Table) -> Iterator[tuple[str, bool]]:
+        """Each mode of the package to try, with whether it goes over the older SSE transport.
+
+        `initialize` goes first: asking for newer versions stalls a server that ignores that.
+        """
+        if table.type != "sse":
+            cached = self._link.cache.read()
+            if cached is None or cached.handshake:
+                yield "legacy", False
+            yield "auto", False
+        if table.url and table.type in (None, "sse"):
+            yield "legacy", True
 
     def _new_client(self, streams: Any, mode: str) -> Client:
         is_local = isinstance(self._transport, Stdio)
@@ -143,10 +156,6 @@ class Connection:
         return [*self._link.table.secrets(), *stored_secrets(self._link.config)]
 
     # Lists
-
-    def _first_listing(self) -> asyncio.Task[Lists | Failure]:
-        assert self._listing
-        return self._listing
 
     def _relist(self) -> asyncio.Task[Lists | Failure]:
         self._stale = True
@@ -190,10 +199,10 @@ class Connection:
     async def _on_form(
         self, context: object, params: types.ElicitRequestParams
     ) -> types.ElicitResult:
-        if not (self._calls and isinstance(params, types.ElicitRequestFormParams)):
+        if not (self._requests and isinstance(params, types.ElicitRequestFormParams)):
             return types.ElicitResult(action="decline")
         question = Question("form", self._link.name, params.message, params.requested_schema)
-        return await forms.fill(self._calls[-1].ask, question, self._limit.mcp_form_attempts)
+        return await forms.fill(self._requests[-1].ask, question, self._limit.mcp_form_attempts)
 
     async def _on_log(self, params: types.LoggingMessageNotificationParams) -> None:
         self._log.write(f"[{params.level}] {params.data}")
@@ -204,15 +213,14 @@ class Connection:
 
     # Failures
 
-    async def _request(self, request: Awaitable[T], call: Call) -> T:
+    async def _answer(self, reply: Awaitable[T], request: Request) -> T:
         secs = self._patience(self._link.call_secs)
-        self._calls.append(call)
+        self._requests.append(request)
         try:
             with self._failures(secs):
-                result: T = await call.timed(request, secs, secs * self._limit.mcp_progress_calls)
-                return result
+                return await request.timed(reply, secs, secs * self._limit.mcp_progress_calls)
         finally:
-            self._calls.remove(call)
+            self._requests.remove(request)
 
     def _fail(self, reason: str) -> None:
         self.fault = self.fault or reason
@@ -242,8 +250,8 @@ class Connection:
     def _reason(self, error: BaseException, secs: float) -> str:
         if isinstance(error, TimeoutError):
             return f"it did not answer within its time limit of {secs:g} s"
-        if isinstance(error, oauth.AuthorizationRequiredError):
-            return f"it needs a sign-in. Run `summonr mcp login {self._link.name}`"
+        if isinstance(error, OAuthError):
+            return _words(explained(error, self._link.name))
         status = self._transport.refusal if isinstance(self._transport, Remote) else 0
         return f"{_words(error)} (HTTP {status})" if status else _words(error)
 
@@ -252,5 +260,5 @@ def _innermost(error: BaseException) -> BaseException:
     return _innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
-def _words(error: BaseException) -> str:
+def _words(error: object) -> str:
     return (str(error) or type(error).__name__)[:2000].rstrip(".")

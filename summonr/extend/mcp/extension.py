@@ -28,6 +28,7 @@ from summonr.tools.tool import Arguments, Tool, ToolOutput
 
 if TYPE_CHECKING:
     from summonr.engine.conversation import Conversation
+    from summonr.engine.run import Run
     from summonr.extend.plugins import Plugin
 
 
@@ -52,8 +53,8 @@ class McpServer(Attached):
         **table: Any,
     ) -> None:
         made = make_table(name, command, url, table)
-        held = made.enabled is False
-        self._set_up(Definition(name, made, "Python", held="off" if held else ""), open_url)
+        definition = Definition(name, made, "Python", held="off" if made.enabled is False else "")
+        self._set_up(definition, open_url)
         self.identity = hashlib.sha256(msgspec.json.encode((name, made))).hexdigest()
 
     @classmethod
@@ -89,7 +90,9 @@ class McpServer(Attached):
         servers = sorted(servers, key=lambda server: server.name)
         if new := [server for server in servers if server._session != conversation.session.id]:
             await _introduce(new, conversation)
-        return Offer(tools=_offered(servers, conversation))
+        taken: set[str] = set()
+        made = [server._tools(server._lists, taken) for server in servers]
+        return Offer(tools.offered(made, conversation))
 
     def entries(self) -> list[Entry]:
         lists, name = self._known() or Lists(), self.name
@@ -139,6 +142,27 @@ class McpServer(Attached):
     def _home(self) -> Link:
         return next(iter(self._links.values()))
 
+    def _join(self, run: Run) -> None:
+        """Keep its secrets from the model, and the models' keys from it."""
+        definition, site = self._definition, run.site
+        if not self._links:
+            self._links[site.root] = Link(definition, site.config, site.root, self._open_url)
+        self._home.withheld |= {name for seat in run.seats.values() for name in seat.env_keys}
+        if definition.project and definition.held:  # It may not hide text from the model.
+            return
+        for secret in definition.table.secrets():
+            if len(secret) >= site.config.limit.secret_min_chars:
+                site.redactor.add(secret)
+
+    def _recall(self) -> bool:
+        """Take the lists on record. False if the server has to be asked for them."""
+        lists = Lists() if self._definition.held else self._home.cache.read()
+        self._lists = lists or Lists()
+        return lists is not None and not (lists.error and lists.retry_at <= time.time())
+
+    async def _relist(self) -> None:
+        self._lists = await self._home.relist()
+
     def _link(self, root: Path) -> Link:
         if root not in self._links:
             self._leave_worktree()
@@ -157,8 +181,7 @@ class McpServer(Attached):
         return self._lists if self._session else self._home.cache.read()
 
     def _tools(self, lists: Lists, taken: set[str]) -> list[Tool]:
-        chosen = self._definition.table.tools
-        listed = [tool for tool in lists.tools if chosen is None or tool.name in chosen]
+        listed = [tool for tool in lists.tools if self._definition.table.offers(tool.name)]
         names = tools.aliases(self.name, [tool.name for tool in listed], taken)
         return [self._tool(names[tool.name], tool) for tool in listed]
 
@@ -170,11 +193,11 @@ class McpServer(Attached):
         )
 
     async def _call(self, name: str, context: ToolContext, arguments: Arguments) -> ToolOutput:
-        from summonr.extend.mcp.call import Call
+        from summonr.extend.mcp.request import Request
 
-        call, link = Call(context), self._link(context.workspace)
+        request, link = Request(context), self._link(context.workspace)
         try:
-            return await link.use(lambda connection: connection.call_tool(name, arguments, call))
+            return await link.use(lambda server: server.call_tool(name, arguments, request))
         finally:
             if link.table.url:
                 context.site.redactor.refresh()  # The call may have renewed a token.
@@ -201,56 +224,23 @@ def _servers_of(conversation: Conversation) -> list[McpServer]:
 
 async def _introduce(servers: Sequence[McpServer], conversation: Conversation) -> None:
     """Settle each server's lists for the session. Those with none on record list side by side."""
-    run, site, found = conversation.run, conversation.site, {}
+    run = conversation.run
     for server in servers:
-        definition = server._definition
-        if not server._links:
-            server._links[site.root] = Link(definition, site.config, site.root, server._open_url)
-        if definition.project and definition.held:  # It may not hide text from the model.
-            continue
-        for secret in definition.table.secrets():
-            if len(secret) >= site.config.limit.secret_min_chars:
-                site.redactor.add(secret)
-        if not definition.held:
-            found[server] = server._home.cache.read()
-    now = time.time()
-    due = [s for s, lists in found.items() if not lists or (lists.error and lists.retry_at <= now)]
-    for server in found:
-        server._home.withheld |= {name for seat in run.seats.values() for name in seat.env_keys}
-    if due:
+        server._join(run)
+    if due := [server for server in servers if not server._recall()]:
         run.tell(f"Listing the tools of {', '.join(server.name for server in due)}")
-        listed = await asyncio.gather(*(server._home.relist() for server in due))
-        found |= zip(due, listed, strict=True)
+        await asyncio.gather(*(server._relist() for server in due))
     for server in servers:
-        server._session, server._lists = conversation.session.id, found.get(server) or Lists()
-        for note in _complaints(server.name, server._definition, server._lists):
-            run.warn(note)
+        server._session = conversation.session.id
+        if complaint := _complaint(server._definition, server._lists):
+            run.warn(complaint)
 
 
-def _complaints(name: str, definition: Definition, lists: Lists) -> list[str]:
+def _complaint(definition: Definition, lists: Lists) -> str:
+    name, table = definition.name, definition.table
     if lists.error:
-        return [f"The MCP server {name} failed, so its tools are left out: {lists.error}"]
-    unknown = set(definition.table.tools or ()) - {tool.name for tool in lists.tools}
+        return f"The MCP server {name} failed, so its tools are left out: {lists.error}"
+    unknown = {*(table.tools or ()), *table.disabled_tools} - {tool.name for tool in lists.tools}
     if unknown and not definition.held:
-        return [f"The MCP server {name} has no tool named {', '.join(sorted(unknown))}."]
-    return []
-
-
-def _offered(servers: Sequence[McpServer], conversation: Conversation) -> list[Tool]:
-    policy, prefix = conversation.site.policy, conversation.session.prefix
-    promised = {spec.name for spec in prefix.tools} if prefix else set()
-    taken: set[str] = set()
-    direct, shown, barred = [], [], []
-    for server in servers:
-        made = server._tools(server._lists, taken)
-        allowed = [tool for tool in made if policy.offers(tool.name, tool.read_only)]
-        is_small = tools.schema_bytes(allowed) <= conversation.config.limit.mcp_schema_bytes
-        # A resumed session keeps its aliases, even if the server has grown since.
-        if is_small or any(tool.name in promised for tool in made):
-            direct += made
-        else:
-            shown += allowed
-        barred += made
-    if (shown or tools.FRONT in promised) and policy.offers(tools.FRONT, True):
-        direct.append(tools.Front(shown, barred).tool())
-    return direct
+        return f"The MCP server {name} has no tool named {', '.join(sorted(unknown))}."
+    return ""

@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 import jsonschema
-import referencing
 from mcp import types
 from referencing.exceptions import Unresolvable
 
+from summonr.extend.form_field import schema_problem
 from summonr.ports import Question
 
 Ask = Callable[[Question], Awaitable[Any]]
@@ -22,7 +22,7 @@ async def fill(ask: Ask, question: Question, attempts: int) -> types.ElicitResul
             return types.ElicitResult(action="cancel" if answer == "cancel" else "decline")
         try:
             answer = _defaults(schema) | answer
-            problem = _problem(answer, schema)
+            problem = schema_problem(answer, schema)
             if problem is None:
                 return types.ElicitResult(action="accept", content=answer)
         except (Unresolvable, jsonschema.SchemaError, ValueError):
@@ -36,14 +36,3 @@ def _defaults(schema: dict[str, Any]) -> dict[str, Any]:
     jsonschema.Draft202012Validator.check_schema(schema)
     fields = schema.get("properties", {}).items()
     return {name: f["default"] for name, f in fields if isinstance(f, dict) and "default" in f}
-
-
-def _problem(answer: dict[str, Any], schema: dict[str, Any]) -> str | None:
-    validator = jsonschema.Draft202012Validator(
-        schema,
-        registry=referencing.Registry(),  # Empty, so that no reference is fetched.
-        format_checker=jsonschema.Draft202012Validator.FORMAT_CHECKER,
-    )
-    if error := jsonschema.exceptions.best_match(validator.iter_errors(answer)):
-        return ": ".join([*map(str, error.path), error.message])
-    return None

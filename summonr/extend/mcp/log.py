@@ -2,14 +2,12 @@
 
 import contextlib
 import os
-import re
 import time
 from collections.abc import Callable
 
 from summonr.config import Config
+from summonr.describe import plain
 from summonr.errors import ConfigError
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class Log:
@@ -55,4 +53,4 @@ class Log:
                 path.touch(0o600)
 
     def _clean(self, text: str) -> str:
-        return _CONTROL.sub("", self._redact(text))
+        return plain(self._redact(text))

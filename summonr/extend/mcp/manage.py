@@ -142,8 +142,7 @@ class _Place:
     def definitions(self, warn: Callable[[str], None]) -> list[Definition]:
         from summonr.extend.plugins import installed
 
-        plugins = installed(self.config)
-        return definitions(self.config, self.root, plugins, warn)
+        return definitions(self.config, self.root, installed(self.config), warn)
 
     def find(self, name: str) -> Definition:
         notes: list[str] = []

@@ -1,8 +1,11 @@
 """Signing in to a remote server. The tokens are kept in the credential store."""
 
 import functools
+import os
+import time
 
 import httpx2
+import jwt
 import msgspec
 from mcp.client import oauth
 
@@ -31,7 +34,7 @@ def authorizer(table: Table, config: Config, open_url: OpenUrl | None) -> httpx2
         store=_Store(table, config),
         authorization_handler=handler,
         client_metadata_url=given.client_metadata_url,
-        server_settings={table.url: _settings(given)},
+        server_settings={table.url: _settings(given, config)},
         http_client_factory=lambda: httpx2.AsyncClient(
             verify=http.tls_context("https://"), trust_env=not http.is_loopback(table.url)
         ),
@@ -39,17 +42,25 @@ def authorizer(table: Table, config: Config, open_url: OpenUrl | None) -> httpx2
     return app.auth(table.url, user_id="local")
 
 
-def _settings(given: OAuth) -> oauth.ServerSettings:
-    client = None
-    if given.client_id:
-        if not given.issuer:
-            raise ConfigError("oauth.client_id needs oauth.issuer, the server that issued it")
-        client = oauth.RegisteredClient(
-            issuer=given.issuer, client_id=given.client_id, client_secret=given.client_secret
+def explained(error: oauth.OAuthError, server: str) -> str:
+    """The package's own advice is for programmers, so it gives way to the keys of the table."""
+    cause, table = str(error), f"[mcp.{server}.oauth]"
+    if isinstance(error, oauth.AuthorizationRequiredError):
+        return f"it needs a sign-in. Run `summonr mcp login {server}`"
+    if isinstance(error, oauth.PreRegistrationRequiredError):
+        return (
+            f"{error.issuer} does not let clients register. Register one there, "
+            f"then set issuer, client_id and redirect_uri under {table}"
         )
+    if error.reason == "issuer_mismatch":
+        return f"{cause}. If you trust the server, set check_issuer = false under {table}"
+    return cause
+
+
+def _settings(given: OAuth, config: Config) -> oauth.ServerSettings:
     unattended = given.grant == "client_credentials"
     return oauth.ServerSettings(
-        client=client,
+        client=_client(given, config),
         issuer=given.issuer,
         grant=oauth.client_credentials if unattended else None,
         scopes=(given.scopes or ()) if unattended else given.scopes,
@@ -57,7 +68,47 @@ def _settings(given: OAuth) -> oauth.ServerSettings:
         allow_fixed_redirect_uri=bool(
             given.issuer and (given.redirect_uri or given.client_metadata_url)
         ),
+        skip_issuer_metadata_validation=not given.check_issuer,
     )
+
+
+def _client(given: OAuth, config: Config) -> oauth.RegisteredClient | None:
+    if not (given.client_id or given.client_secret or given.private_key_file):
+        return None
+    if not (given.client_id and given.issuer):
+        raise ConfigError("its oauth table needs both client_id and issuer, which gave out that id")
+
+    async def assertion(audience: str) -> str:
+        return await runtime.in_thread(_signed, given, audience, config)
+
+    if given.private_key_file:  # Tried now: the package would remember a later failure for a time.
+        _signed(given, given.issuer, config)
+    return oauth.RegisteredClient(
+        issuer=given.issuer,
+        client_id=given.client_id,
+        client_secret=given.client_secret,
+        assertion_provider=assertion if given.private_key_file else None,
+    )
+
+
+def _signed(given: OAuth, audience: str, config: Config) -> str:
+    """A token that proves who the client is, in place of a secret (RFC 7523)."""
+    file, now = config.home / os.path.expanduser(given.private_key_file or ""), int(time.time())
+    claims = {
+        "iss": given.client_id,
+        "sub": given.client_id,
+        "aud": audience,
+        "iat": now,
+        "exp": now + int(config.limit.mcp_assertion_secs),
+        "jti": os.urandom(16).hex(),
+    }
+    try:
+        return jwt.encode(claims, file.read_bytes(), given.algorithm)
+    except (OSError, ValueError, TypeError, NotImplementedError, jwt.PyJWTError) as error:
+        raise ConfigError(
+            f"{file} cannot sign as {given.algorithm}: {str(error).rstrip('.')}. "
+            "Check oauth.private_key_file and oauth.algorithm"
+        ) from None
 
 
 class _Store:

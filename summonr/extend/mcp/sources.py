@@ -124,9 +124,10 @@ class _Reader:
     def _claude_servers(self, file: Path) -> Json:
         data = read_json(file)
         projects = expect("projects", data.get("projects", {}), dict[str, Json])
-        scopes = (data, projects.get(str(self.workspace), {}))
-        user, local = (expect("mcpServers", s.get("mcpServers", {}), Json) for s in scopes)
-        return dict(user | local)
+        here = projects.get(str(self.workspace), {})
+        user, local = (expect("mcpServers", s.get("mcpServers", {}), Json) for s in (data, here))
+        off = expect("disabledMcpServers", here.get("disabledMcpServers", []), list[str])
+        return {name: entry for name, entry in (user | local).items() if name not in off}
 
 
 def _project_servers(file: Path) -> object:
@@ -144,5 +145,6 @@ def _from_codex(entry: Json) -> Json:
         "headers": headers,
         "enabled": entry.get("enabled"),
         "tools": entry.get("enabled_tools"),
+        "disabled_tools": entry.get("disabled_tools", ()),
         "timeout_secs": entry.get("tool_timeout_sec"),
     }

@@ -20,15 +20,19 @@ _SHARED_KEYS = ("command", "args", "env", "cwd", "type", "url", "headers")
 
 
 class OAuth(Struct, frozen=True, omit_defaults=True):
-    """Settings for a sign-in server that does not let clients register themselves."""
+    """For a sign-in that does not work from the server's address alone."""
 
     issuer: str | None = None
     client_id: str | None = None
     client_secret: str | None = None
+    private_key_file: str | None = None
+    algorithm: str = "RS256"
+    """What the private key signs with."""
     client_metadata_url: str | None = None
     redirect_uri: str | None = None
     scopes: tuple[str, ...] | None = None
     grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
+    check_issuer: bool = True
 
 
 class Table(Struct, frozen=True, omit_defaults=True):
@@ -44,6 +48,7 @@ class Table(Struct, frozen=True, omit_defaults=True):
     """Values for the `${user_config.KEY}` of a plugin's server."""
     enabled: bool | None = None
     tools: tuple[str, ...] | None = None
+    disabled_tools: tuple[str, ...] = ()
     idle_secs: Annotated[float, Meta(ge=1)] | None = None
     timeout_secs: Annotated[float, Meta(ge=1)] | None = None
     keep_alive: bool = False
@@ -57,6 +62,9 @@ class Table(Struct, frozen=True, omit_defaults=True):
         if self.url and not re.match(r"(?i)https?://[^/\s]|\$\{", self.url):
             raise ConfigError(f"The url of {place} must start with http:// or https://.")
         return self
+
+    def offers(self, tool: str) -> bool:
+        return (self.tools is None or tool in self.tools) and tool not in self.disabled_tools
 
     def under(self, other: "Table") -> "Table":
         """This table, with the keys that `other` sets laid over it."""

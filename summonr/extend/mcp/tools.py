@@ -1,9 +1,11 @@
 """What the model sees: an alias for each tool, and one `mcp` tool in front of large servers."""
 
+from __future__ import annotations
+
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -13,7 +15,10 @@ from summonr.messages import ToolSpec
 from summonr.tools.context import ToolContext
 from summonr.tools.tool import Arguments, Tool
 
-FRONT = "mcp"
+if TYPE_CHECKING:
+    from summonr.engine.conversation import Conversation
+
+_FRONT = "mcp"
 _NAME_CHARS = 64  # The most that every provider takes.
 _PARAMETERS = {
     "type": "object",
@@ -38,6 +43,25 @@ def aliases(server: str, names: Sequence[str], taken: set[str]) -> dict[str, str
     return found
 
 
+def offered(servers: Sequence[Sequence[Tool]], conversation: Conversation) -> list[Tool]:
+    """The tools of each small server, and the `mcp` tool for those of the others."""
+    policy, prefix = conversation.site.policy, conversation.session.prefix
+    promised = {spec.name for spec in prefix.tools} if prefix else set()
+    direct: list[Tool] = []
+    shown: list[Tool] = []
+    for tools in servers:
+        allowed = [tool for tool in tools if policy.offers(tool.name, tool.read_only)]
+        is_small = schema_bytes(allowed) <= conversation.config.limit.mcp_schema_bytes
+        # A resumed session keeps its aliases, even if the server has grown since.
+        if is_small or any(tool.name in promised for tool in tools):
+            direct += tools
+        else:
+            shown += allowed
+    if (shown or _FRONT in promised) and policy.offers(_FRONT, True):
+        direct.append(_Front(shown, [tool for tools in servers for tool in tools]).tool())
+    return direct
+
+
 def schema_bytes(tools: Sequence[Tool]) -> int:
     return sum(len(msgspec.json.encode(tool.spec)) for tool in tools)
 
@@ -46,19 +70,19 @@ def _clean(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)
 
 
-class Front:
-    """The `mcp` tool. `barred` tools are not listed, but a call reaches the policy's refusal."""
+class _Front:
+    """The `mcp` tool. A call to one that is not `shown` still reaches the policy's refusal."""
 
-    def __init__(self, shown: Sequence[Tool], barred: Sequence[Tool]) -> None:
+    def __init__(self, shown: Sequence[Tool], every: Sequence[Tool]) -> None:
         self._shown = {tool.name: tool for tool in shown}
-        self._all = {tool.name: tool for tool in barred} | self._shown
+        self._all = {tool.name: tool for tool in every}
 
     def tool(self) -> Tool:
         description = (
             "Use a tool of an MCP server. Get its schema with `query` first, then call it with "
             f"`tool` and `arguments`. The tools: {', '.join(self._shown)}"
         )
-        spec = ToolSpec(FRONT, description, _PARAMETERS)
+        spec = ToolSpec(_FRONT, description, _PARAMETERS)
         return Tool(
             spec=spec,
             invoke=self._look_up,
@@ -93,7 +117,7 @@ class Front:
         if not words:
             raise ToolError("Give `query` to look tools up, or `tool` to call one.")
         scores = {name: _score(tool.spec, words) for name, tool in self._shown.items()}
-        hits = sorted(filter(scores.__getitem__, scores), key=scores.__getitem__, reverse=True)
+        hits = sorted((name for name in scores if scores[name]), key=lambda name: -scores[name])
         most = context.site.config.limit.mcp_query_tools
         lines = [msgspec.json.encode(self._shown[name].spec).decode() for name in hits[:most]]
         if len(hits) > most:

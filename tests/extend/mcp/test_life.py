@@ -47,7 +47,7 @@ def test_cache_miss_a_changed_list_applies_from_the_next_session(home):
     assert [request.tools for request in model.requests] == [["s__grow"]] * 4 + [
         ["s__added", "s__grow"]
     ]
-    assert "s: [warning] grew [2Ja tool" in (home / "logs/mcp.log").read_text()
+    assert "s: [warning] grew a tool" in (home / "logs/mcp.log").read_text()
 
 
 def test_an_edited_script_is_listed_again(workspace):

@@ -4,7 +4,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode
 
 import httpx2
+import jwt
 import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from summonr import Config, McpServer
 from summonr.extend import mcp
@@ -36,7 +39,8 @@ class Handler(BaseHTTPRequestHandler):
             names = ("authorization", "token", "registration")
             metadata = {f"{name}_endpoint": f"{base}/{name}" for name in names}
             metadata |= {"issuer": base, "response_types_supported": ["code"]}
-            self.reply(200, metadata | {"code_challenge_methods_supported": ["S256"]})
+            metadata |= {"code_challenge_methods_supported": ["S256"]} | self.server.metadata
+            self.reply(200, metadata)
         elif path == "/authorization":
             asked = dict(parse_qsl(query))
             back = urlencode({"code": "c", "state": asked["state"]})
@@ -52,7 +56,8 @@ class Handler(BaseHTTPRequestHandler):
         if self.path == "/registration":
             self.reply(201, json.loads(body) | {"client_id": "id"})
         elif self.path == "/token":
-            server.grants.append(dict(parse_qsl(body.decode()))["grant_type"])
+            server.form = dict(parse_qsl(body.decode()))
+            server.grants.append(server.form["grant_type"])
             server.token = f"access-token-{len(server.grants)}"
             tokens = {"access_token": server.token, "refresh_token": "refresh-token"}
             self.reply(200, tokens | {"token_type": "Bearer", "expires_in": 3600})
@@ -86,6 +91,7 @@ def remote():
         server.base = f"http://127.0.0.1:{server.server_port}"
         server.url = f"{server.base}/mcp"
         server.session, server.token, server.calls, server.grants = 0, None, [], []
+        server.metadata = {}
         server.standin = StandIn({"tools": ["about", "drop", "echo", "expire"]})
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
@@ -153,3 +159,35 @@ def test_a_sign_in_is_stored_renewed_redacted_and_removed(remote, home):
     assert remote.grants == ["authorization_code", "refresh_token"]
     mcp.remove("r")
     assert "token" not in (home / "credentials.toml").read_text()
+
+
+def test_a_client_signs_in_with_a_private_key(remote, home):
+    remote.token, key = "none yet", ec.generate_private_key(ec.SECP256R1())
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    (home / "key.pem").write_bytes(key.private_bytes(*form, serialization.NoEncryption()))
+    oauth = {"issuer": remote.base, "client_id": "bot", "grant": "client_credentials"}
+
+    def state(**more):
+        table = {"url": remote.url, "oauth": oauth | more}
+        return mcp.connect("r", Config(mcp={"r": table})).state
+
+    assert "gone.pem cannot sign" in state(private_key_file="gone.pem")
+    assert "key.pem cannot sign as RS256" in state(private_key_file="key.pem")
+    assert state(private_key_file="key.pem", algorithm="ES256") == "ready"
+    sent = remote.form["client_assertion"]
+    claims = jwt.decode(sent, key.public_key(), ["ES256"], audience=remote.base)
+    assert claims["iss"] == claims["sub"] == "bot" and claims["exp"] > claims["iat"]
+
+
+def test_another_issuer_in_the_metadata_is_refused_unless_the_user_trusts_it(remote):
+    remote.token, remote.metadata = "none yet", {"issuer": f"{remote.base}/other"}
+    assert "check_issuer = false" in mcp.add("r", url=remote.url, open_url=browser).state
+    assert not remote.grants
+    trusting = {"check_issuer": False}
+    assert mcp.add("t", url=remote.url, open_url=browser, oauth=trusting).state == "ready"
+
+
+def test_a_sign_in_server_that_registers_no_client_names_the_keys_to_set(remote):
+    remote.token, remote.metadata = "none yet", {"registration_endpoint": None}
+    state = mcp.add("r", url=remote.url, open_url=browser).state
+    assert "client_id" in state and "[mcp.r.oauth]" in state and "ServerSettings" not in state

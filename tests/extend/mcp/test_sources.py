@@ -100,6 +100,20 @@ def test_a_project_file_is_read_as_saved_or_named(workspace, content, warning):
     assert warning in Seen().warnings
 
 
+def test_what_is_switched_off_in_another_agent_is_not_imported(workspace):
+    claude = {
+        "mcpServers": {"a": Local(name="a").table},
+        "projects": {str(workspace): {"disabledMcpServers": ["a"]}},
+    }
+    codex = {"c": Local("drop", "echo", name="c").table | {"disabled_tools": ["drop"]}}
+    files = {
+        ".claude.json": json.dumps(claude),
+        ".codex/config.toml": tomlkit.dumps({"mcp_servers": codex}),
+    }
+    write_files(Path.home(), files)
+    assert Seen(config=Config(import_mcp=True)).tools == ["c__echo"]
+
+
 def test_a_mistake_in_the_users_table_is_an_error():
     with pytest.raises(ConfigError, match=r"mcp\.s\.comand.*Did you mean 'command'"):
         mcp.statuses(Config(mcp={"s": {"comand": "x"}}))

@@ -2,14 +2,16 @@
 
 import asyncio
 import contextvars
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import Awaitable
+from typing import Any, TypeVar
 
 from summonr.ports import Question
 from summonr.tools.context import ToolContext
 
+T = TypeVar("T")
 
-class Call:
+
+class Request:
     """Made on the run's loop, used on the background loop."""
 
     def __init__(self, context: ToolContext | None = None) -> None:
@@ -19,12 +21,12 @@ class Call:
         self._clock: asyncio.Timeout | None = None
         self._secs = self._deadline = 0.0
 
-    async def timed(self, request: Awaitable[Any], secs: float, most_secs: float) -> Any:
+    async def timed(self, reply: Awaitable[T], secs: float, most_secs: float) -> T:
         """Raises `TimeoutError` after `secs` of silence, or after `most_secs` in all."""
         self._secs, self._deadline = secs, _now() + most_secs
         try:
             async with asyncio.timeout(secs) as self._clock:
-                return await request
+                return await reply
         finally:
             self._clock = None
             for form in self._forms:
@@ -40,7 +42,7 @@ class Call:
         """The clock stands still while the user answers."""
         if self._context is None:
             return None
-        began, form = _now(), asyncio.wrap_future(self._on_run_loop(self._context.ask, question))
+        began, form = _now(), asyncio.wrap_future(self._on_run_loop(self._context.ask(question)))
         self._forms.add(form)
         self._wind()
         try:
@@ -52,9 +54,8 @@ class Call:
             self._deadline += _now() - began
             self._wind()
 
-    def _on_run_loop(self, ask: Callable[[Question], Any], question: Question) -> Any:
-        submit = asyncio.run_coroutine_threadsafe
-        return self._variables.copy().run(submit, ask(question), self._loop)
+    def _on_run_loop(self, work: Any) -> Any:
+        return self._variables.copy().run(asyncio.run_coroutine_threadsafe, work, self._loop)
 
     def _wind(self) -> None:
         if self._clock and not self._clock.expired():
