@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from summonr.errors import ConfigError
 
 SHELL_TOOL = "run_command"
+# Which of these a run gets depends on its model, and a policy must hold for every model.
+_STANDS_FOR = {"apply_patch": ("edit", "write")}
 _TYPESET = "\u2010\u2011\u2013\u2014\u2212\u2018\u201c"
 
 
@@ -78,8 +80,9 @@ def has_flag(arguments: Sequence[str], *flags: str) -> bool:
 
 
 def names(entries: Iterable[str], tool: str) -> str | None:
-    """The first entry that matches a tool's name."""
-    return next((entry for entry in entries if leads(entry, [tool])), None)
+    """The first entry that matches a tool's name, or that of a tool that it stands for."""
+    known_as = (tool, *_STANDS_FOR.get(tool, ()))
+    return next((entry for entry in entries for name in known_as if leads(entry, [name])), None)
 
 
 def intersect(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:

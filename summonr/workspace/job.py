@@ -46,7 +46,7 @@ class Job:
 
     @contextlib.contextmanager
     def showing(
-        self, show: Callable[[str], None], redact: Redact, is_risky: IsRisky | None = None
+        self, show: Callable[[str], None], redact: Redact, is_risky: IsRisky
     ) -> Iterator[None]:
         """Inside the block, new output goes to `show` now and then, on the caller's loop."""
         loop = asyncio.get_running_loop()

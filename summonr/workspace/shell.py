@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import itertools
 import os
@@ -106,12 +105,10 @@ class Shell:
         keep_bytes: int | None = None,
         stdin: bytes | None = None,
         env: Mapping[str, str] | None = None,
-        on_output: Callable[[str], None] | None = None,
     ) -> Completed:
         """Run a command to its end, and leave none of its processes behind."""
         job = self.start(command, keep_bytes=keep_bytes, stdin=stdin, env=env)
-        with job.showing(on_output, self._redact) if on_output else contextlib.nullcontext():
-            in_time = await job.process.finish(timeout)
+        in_time = await job.process.finish(timeout)
         status = job.process.status
         if status is None or not (status or in_time):
             status = 124  # As `timeout` does: a command that exits 0 on TERM has not passed.

@@ -106,6 +106,14 @@ def test_a_denied_tool_is_not_offered_and_does_not_run(workspace):
     assert not (workspace / "a").exists() and [each.tool for each in result.denied] == ["write"]
 
 
+@pytest.mark.parametrize("policy", [Policy(deny=["edit"]), Policy(ask=["write"])])
+def test_a_model_that_patches_escapes_a_rule_on_edit_or_write(policy, workspace):
+    patch = "*** Begin Patch\n*** Add File: a\n+x\n*** End Patch"
+    result, request = play(call("apply_patch", patch=patch), model="gpt-5", policy=policy)
+    assert ("apply_patch" in request.tools) == bool(policy.ask)
+    assert not (workspace / "a").exists() and result.denied[0].tool == "apply_patch"
+
+
 def test_read_only_mode(workspace, home):
     (home / "policy.toml").write_text('allow = ["run_command", "echo", "write"]')
     result, request = play(
