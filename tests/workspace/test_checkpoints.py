@@ -204,6 +204,7 @@ def test_a_branch_that_the_user_moved_since_stays(repo):
 def test_checkpoint_damage(repo, tmp_path, monkeypatch):
     git(repo, "init", "-q", "nested")
     write_files(repo, {"nested/a": "1", "huge": "x" * 200})
+    (repo / "link").symlink_to("huge")  # A link is left to git to save.
     before = contents(repo, skip=None)
     # This git kills the checkpoint once it has changed the index, and leaves a lock behind.
     real = shutil.which("git")
@@ -270,8 +271,9 @@ def test_a_failed_checkpoint_is_announced_and_restores_nothing(repo, tmp_path, m
 
 def test_a_damaged_store_changes_no_file(repo, home):
     turns = Turns(repo)
-    blob = git(repo, "rev-parse", "HEAD:README.md")
-    turns.run("echo 1 > README.md; echo 1 > new")
+    turns.run("echo 1 > README.md")
+    blob = git(repo, "hash-object", "README.md")
+    turns.run("echo 2 > README.md; echo 1 > new")
     next(home.glob(f"checkpoints/*/*/objects/{blob[:2]}/{blob[2:]}")).unlink()
     after = contents(repo)
     with pytest.raises(WorkspaceError, match="cannot be restored"):
@@ -304,6 +306,35 @@ def test_only_the_first_checkpoint_of_a_folder_shows_progress(workspace):
     assert second.told == []
     first.checkpoints.discard()
     assert second.undo().restored == ["d/1", "d/2"]
+
+
+def test_git_accepts_what_a_first_checkpoint_writes(workspace, home):
+    sizes = (0, 15, 16, 2047, 2048, 1 << 18, *[1 << 20] * 9, (1 << 20) + 1)
+    names = ("a.b", "a/b", "a0", "é/z", "z/é", *("n" * length for length in range(1, 12)))
+    write_files(workspace, dict(zip(names, map(os.urandom, sizes), strict=True)))
+    for name in names:
+        os.utime(workspace / name, (1, 1))  # Too old for git to look at the content.
+    (workspace / "a0").chmod(0o755)
+    assert not Turns(workspace).run("true").paths
+    (store,) = home.glob("checkpoints/v1/*/")
+    (index,) = store.glob("sessions/one/*.index")
+    assert len(list(store.glob("objects/pack/*.idx"))) == 2
+    env = os.environ | {"GIT_DIR": store, "GIT_INDEX_FILE": index, "GIT_WORK_TREE": workspace}
+    for command in ("fsck --strict", "diff-files --quiet"):
+        subprocess.run(["git", *command.split()], env=env, check=True)
+
+
+def test_a_new_worktree_saves_nothing_twice(repo, tmp_path, home):
+    git(repo, "worktree", "add", "-q", tmp_path / "linked")
+    Turns(repo).run("true")
+    saved = set(home.glob("checkpoints/*/*/objects/**/*"))
+    Turns(tmp_path / "linked", "two").run("true")
+    assert set(home.glob("checkpoints/*/*/objects/**/*")) == saved
+
+
+def test_many_new_files_in_a_later_turn(workspace):
+    paths = Turns(workspace).round_trip("for n in $(seq 150); do echo $n > $n; done")
+    assert len(paths) == 150
 
 
 def test_discard_frees_only_what_nobody_needs(workspace, home):

@@ -15,7 +15,7 @@ from summonr.workspace.checkpoints.records import Change, Turn
 from summonr.workspace.checkpoints.repository import Repository
 from summonr.workspace.checkpoints.restore import Restore, Restored
 from summonr.workspace.checkpoints.snapshot import Progress
-from summonr.workspace.checkpoints.store import FOLDER, Store, folder_key
+from summonr.workspace.checkpoints.store import FOLDER, Store, folder_key, put_tree
 from summonr.workspace.git import bounded_diff
 from summonr.workspace.names import printable
 
@@ -52,8 +52,8 @@ class Checkpoints:
             return [], ""
         store = self._store_of(turns)
         with _failing(), store.held():
-            before = store.put_tree({name: c.before for name, c in net.items() if c.before})
-            after = store.put_tree({name: c.after for name, c in net.items() if c.after})
+            before = put_tree({name: c.before for name, c in net.items() if c.before}, store.put)
+            after = put_tree({name: c.after for name, c in net.items() if c.after}, store.put)
             command = ("diff-tree", "-r", "--stat" if stat else "-p", before, after)
             most = self.config.limit.diff_bytes
             diff = bounded_diff(store.run(*command, most=most + 1), most)

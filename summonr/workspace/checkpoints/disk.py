@@ -118,7 +118,8 @@ def parents(path: str) -> Iterator[str]:
 
 def holding(paths: Iterable[str]) -> set[str]:
     """Every folder above any of those paths."""
-    return {folder for path in paths for folder in parents(path)}
+    nearest = {path.rpartition("/")[0] for path in paths} - {""}
+    return nearest | {folder for path in nearest for folder in parents(path)}
 
 
 def behind_link(root: Path, path: str) -> bool:

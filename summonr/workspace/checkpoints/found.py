@@ -38,6 +38,8 @@ class Found:
             if not key:
                 records.save(self._store.folder / name, self._take())
             self._then = self._now = records.load(self._store.folder / name, Snapshot)
+        self._differing: dict[str, list[str]] = {self._then.tree: []}
+        """For each tree seen since, the paths in which it differs."""
 
     @functools.cached_property
     def files(self) -> Collection[str]:
@@ -49,8 +51,10 @@ class Found:
         with self._held():
             then, now = self._then, self._take()
             self._now = now
-            command = ("diff-tree", "-r", "-z", "--name-only", then.tree, now.tree)
-            paths = set(split(self._store.text(*command))) if now.tree != then.tree else set()
+            if now.tree not in self._differing:
+                command = ("diff-tree", "-r", "-z", "--name-only", then.tree, now.tree)
+                self._differing[now.tree] = split(self._store.text(*command))
+        paths = set(self._differing[now.tree])
         paths.update(path for path, _ in then.unsaved.items() ^ now.unsaved.items())
         for folder in now.skipped - then.skipped:  # Ignoring a folder must not hide its new files.
             paths.update(path for path in self._walk(folder) if path not in self.files)

@@ -39,7 +39,7 @@ class Recording:
         self._before: Snapshot | None = None
         live[self.opened.turn] = self
         with _announcing(self._turn, progress), store.held():
-            self._before = take(root, repository, store, progress)
+            self._before = _take(root, repository, store, progress)
             records.save(self._file.with_suffix(FOUND), self._before)
         with contextlib.suppress(OSError):
             records.save(self._file, self._turn)
@@ -102,7 +102,7 @@ def conclude(
     known = set(turn.left)
     if before:
         with _announcing(turn, progress), store.held():
-            ending.compare(before, take(root, repository, store, progress))
+            ending.compare(before, _take(root, repository, store, progress))
     with _announcing(turn, progress), store.held():
         ending.finish()
     if lost := turn.left.keys() - known - turn.changes.keys():
@@ -123,6 +123,13 @@ def close(file: Path, turn: Turn) -> None:
     turn.kept = {}
     records.save(file.with_suffix(ENDED), turn)
     file.unlink(missing_ok=True)
+
+
+def _take(root: Path, repository: Repository | None, store: Store, progress: Progress) -> Snapshot:
+    """The files and the branches."""
+    snapshot = take(root, repository, store, progress)
+    snapshot.heads = repository.heads() if repository else {}
+    return snapshot
 
 
 def _beat(file: Path, secs: float, ended: threading.Event) -> None:

@@ -1,12 +1,12 @@
 """What a checkpoint needs to know of the user's repository. Nothing here writes to it."""
 
-import os
+import functools
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from summonr.errors import WorkspaceError
-from summonr.workspace.checkpoints.disk import behind_link
+from summonr.workspace.checkpoints.disk import behind_link, fingerprint, status_of
 from summonr.workspace.checkpoints.records import Heads
 from summonr.workspace.checkpoints.store import Store
 from summonr.workspace.git import NO_HELPERS, git, joined, split
@@ -45,12 +45,13 @@ class Repository:
     @classmethod
     def around(cls, root: Path) -> "Repository | None":
         """`None` outside a repository, and in a folder that the repository ignores."""
-        top = next((up for up in (root, *root.parents) if os.path.exists(up / ".git")), None)
-        if top is None:
+        for top in (root, *root.parents):
+            if status := status_of(top / ".git"):
+                break
+        else:
             return None
         try:
-            own, common = git("rev-parse", "--git-dir", "--git-common-dir", cwd=root).split("\n")
-            found = cls(root, (root / own).resolve(), (root / common).resolve())
+            found = cls(root, *_git_folders(root, fingerprint(status)))
             ignored = top != root and found.git(*_ASK_IGNORED, stdin=b".\0", ok=(0, 1))
         except WorkspaceError:  # A broken or foreign repository is just more files.
             return None
@@ -83,6 +84,13 @@ class Repository:
             unborn = self.git("symbolic-ref", "-q", "HEAD", ok=(0, 1))
             heads["HEAD"] = unborn or self.git("rev-parse", "HEAD")
         return heads
+
+
+@functools.lru_cache(maxsize=64)
+def _git_folders(root: Path, _fingerprint: str) -> tuple[Path, Path]:
+    """A checkout's own git directory and the shared one. git is asked again if `.git` changes."""
+    own, common = git("rev-parse", "--git-dir", "--git-common-dir", cwd=root).split("\n")
+    return (root / own).resolve(), (root / common).resolve()
 
 
 def is_cache(path: str) -> bool:

@@ -10,24 +10,33 @@ import os
 import stat
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from summonr.errors import WorkspaceError
 from summonr.workspace.checkpoints import disk, quiet, records
-from summonr.workspace.checkpoints.index import State, copy_index, last_state, state_file
-from summonr.workspace.checkpoints.records import Snapshot
+from summonr.workspace.checkpoints.index import (
+    NO_INDEX,
+    State,
+    copy_index,
+    last_state,
+    state_file,
+    write_index,
+)
+from summonr.workspace.checkpoints.pack import packing
+from summonr.workspace.checkpoints.records import Snapshot, Version
 from summonr.workspace.checkpoints.repository import Repository, ignored
-from summonr.workspace.checkpoints.store import Store
-from summonr.workspace.git import git, joined, split
+from summonr.workspace.checkpoints.store import IN_MEMORY_BYTES, Put, Store, put_tree
+from summonr.workspace.git import joined, split
 from summonr.workspace.names import named
 
 Progress = Callable[[str], None]
 Files = dict[str, os.stat_result]
 FOLDER_MODE = stat.S_IFDIR | 0o755
 _GIT_CLOCK_SECS = 2  # git compares file times in whole seconds.
+_MOST_LOOSE = 100  # More new files than this go into a pack.
 
 
 def take(root: Path, repository: Repository | None, store: Store, progress: Progress) -> Snapshot:
@@ -71,16 +80,17 @@ class _Scan:
 
     def take(self) -> Snapshot:
         with ThreadPoolExecutor(1) as pool:
-            differing = pool.submit(self._git, "diff-files", "--name-status", "-z")
+            differing = pool.submit(self._differing)
             others = self._others()
             self._ask_repository()
             new = self._new_files(others)
-            fields = split(differing.result())
-        changed, stale = self._changed_files(dict(zip(fields[1::2], fields[::2], strict=True)))
+        changed, stale = self._changed_files(differing.result())
         files = self._within_limits(new | changed)
         stale |= self.snapshot.unsaved.keys() & changed.keys()
         self._note(files, stale)
-        if files or stale or not self.snapshot.tree:
+        if self.old.index == NO_INDEX:
+            self._write_first_index(files)
+        elif files or stale:
             self._update_index(files, stale)
         self.store.pin(self.snapshot.tree)
         if self.state != self.old or not self.file.exists():
@@ -91,6 +101,13 @@ class _Scan:
 
     def _git(self, *args: str, **options: Any) -> str:
         return self.store.text(*args, root=self.root, index=self.state.index, **options)
+
+    def _differing(self) -> dict[str, str]:
+        """git's letter for each file that no longer matches the index."""
+        if self.old.index == NO_INDEX:
+            return {}
+        fields = split(self._git("diff-files", "--name-status", "-z"))
+        return dict(zip(fields[1::2], fields[::2], strict=True))
 
     def _others(self) -> list[str]:
         """The paths that are not in the index. A folder with no saved file ends in a slash."""
@@ -112,7 +129,6 @@ class _Scan:
         if not self.repository:
             self.state.user_index = ""
             return
-        self.snapshot.heads = self.repository.heads()
         status = disk.status_of(self.repository.own / "index")
         self.state.user_index = disk.fingerprint(status) if status else ""
         same = self.state.user_index == self.old.user_index
@@ -211,6 +227,8 @@ class _Scan:
                 room -= status.st_size
             else:
                 self.snapshot.unsaved[path] = disk.fingerprint(files.pop(path))
+        if (size := limit.checkpoint_total_bytes - room) > limit.checkpoint_file_bytes:
+            self.progress(f"Saving a checkpoint: {size >> 20:,} MiB")
         known = self.old.snapshot.unsaved if self.file.exists() else {}
         if news := self.snapshot.unsaved.keys() - known.keys() - unwanted:
             self.progress(f"Too large or unreadable, so undo cannot restore: {named(news)}")
@@ -238,34 +256,42 @@ class _Scan:
         else:
             self.snapshot.modes[path] = mode
 
+    def _write_first_index(self, files: Files) -> None:
+        with packing(self.store) as put:
+            saved = self._put_small(files, put)
+            self.snapshot.tree = put_tree(saved, put)
+        self.state.index = write_index(saved, files, self.store)
+        if rest := files.keys() - saved.keys():
+            self._add(rest)
+
     def _update_index(self, files: Files, stale: set[str]) -> None:
-        last = self.store.folder / self.old.index
-        self.state.index = copy_index(last if last.exists() else None, self.store)
+        self.state.index = copy_index(self.store.folder / self.old.index, self.store)
         if stale:
             self._git("update-index", "--force-remove", "-z", "--stdin", stdin=joined(stale))
-        batch = max(self.limit.checkpoint_batch_files, 1)
-        paths, size = sorted(files), sum(status.st_size for status in files.values())
-        many = len(paths) > batch
-        packing = ("-c", "core.bigFileThreshold=1") if many and self._packs_in_bulk() else ()
-        # A split index rewrites only the entries that changed.
-        splitting = ("-c", f"core.splitIndex={self.large and not many}")
-        add = (
-            *packing,
-            *splitting,
-            "update-index",
-            "--add",
-            "--remove",
-            "--replace",
-            "-z",
-            "--stdin",
-        )
-        for start in range(0, len(paths), batch):
-            if many or size > self.limit.checkpoint_file_bytes:
-                self.progress(f"Saving a checkpoint: {start:,} of {len(paths):,} files")
-            self._git(*add, stdin=joined(paths[start : start + batch]))
-        self.snapshot.tree = self._git("write-tree")
+        if len(files) > _MOST_LOOSE:
+            with packing(self.store) as put:
+                self._put_small(files, put)
+        self._add(files)
 
-    def _packs_in_bulk(self) -> bool:
-        """Before 2.37, streaming files to a pack made a pack for each."""
-        numbers = git("version", cwd=self.root).split()[2].split(".")
-        return (int(numbers[0]), int(numbers[1])) >= (2, 37)
+    def _put_small(self, files: Files, put: Put) -> dict[str, Version]:
+        """Links, large files, and those that change meanwhile are left to git."""
+        saved, batch = {}, max(self.limit.checkpoint_batch_files, 1)
+        for count, (path, status) in enumerate(files.items()):
+            if len(files) > batch and count % batch == 0:
+                self.progress(f"Saving a checkpoint: {count:,} of {len(files):,} files")
+            if stat.S_ISREG(status.st_mode) and status.st_size <= IN_MEMORY_BYTES:
+                try:
+                    with open(f"{self.root}/{path}", "rb", buffering=0) as file:
+                        data = file.read(status.st_size + 1)
+                except OSError:
+                    continue
+                if len(data) == status.st_size:
+                    saved[path] = Version(put(data, "blob"), status.st_mode)
+        return saved
+
+    def _add(self, paths: Collection[str]) -> None:
+        # A split index rewrites only the entries that changed.
+        splitting = ("-c", f"core.splitIndex={self.large and len(paths) <= _MOST_LOOSE}")
+        add = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+        self._git(*splitting, *add, stdin=joined(sorted(paths)))
+        self.snapshot.tree = self._git("write-tree")
