@@ -28,12 +28,12 @@ if TYPE_CHECKING:
         ToolError,
         WorkspaceError,
     )
-    from summonr.extend.definitions import ChildAgent, Command, Skill
     from summonr.extend.hooks import Hook, Hooks
     from summonr.extend.lsp import LanguageServer
     from summonr.extend.mcp import McpServer
     from summonr.extend.mentions import Mentions
     from summonr.extend.plugins import Plugin
+    from summonr.extend.skills.definitions import ChildAgent, Command, Skill
     from summonr.extras import require_extra
     from summonr.fleet.job import Job
     from summonr.fleet.many import arun_many, run_many
@@ -80,7 +80,7 @@ _MODULES = {
         "ToolError",
         "WorkspaceError",
     ],
-    "extend.definitions": ["ChildAgent", "Command", "Skill"],
+    "extend.skills.definitions": ["ChildAgent", "Command", "Skill"],
     "extend.hooks": ["Hook", "Hooks"],
     "extend.lsp": ["LanguageServer"],
     "extend.mcp": ["McpServer"],

@@ -1,11 +1,12 @@
 """Checks what users write, in files and in arguments, against type hints."""
 
+import contextlib
 import dataclasses
 import functools
 import tomllib
 import types
 import typing
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 from typing import Any, TypeVar, cast
 
@@ -16,18 +17,26 @@ from summonr.errors import ConfigError
 T = TypeVar("T")
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    """The file's tables, or none if it does not exist."""
+@contextlib.contextmanager
+def reading(path: str | Path) -> Iterator[None]:
+    """Turns a failure to read a user's file as text into an error that names the file."""
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
+        yield
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"{path} is not valid TOML: {error}. Fix that line.") from None
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """The file's tables, or none if it does not exist."""
+    with reading(path):
+        try:
+            return tomllib.loads(path.read_text("utf-8-sig"))
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        except tomllib.TOMLDecodeError as error:
+            raise ConfigError(f"{path} is not valid TOML: {error}. Fix that line.") from None
 
 
 def suggest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:

@@ -8,13 +8,13 @@ from summonr.lazy import lazy_names
 
 if TYPE_CHECKING:
     from summonr.extend.approvals import approve_bin, approve_setup
-    from summonr.extend.definitions import ChildAgent, Command, Skill
     from summonr.extend.hooks import Hook, Hooks
     from summonr.extend.mentions import Mentions
+    from summonr.extend.skills.definitions import ChildAgent, Command, Skill
 
 _MODULES = {
     "approvals": ["approve_bin", "approve_setup"],
-    "definitions": ["ChildAgent", "Command", "Skill"],
+    "skills.definitions": ["ChildAgent", "Command", "Skill"],
     "hooks": ["Hook", "Hooks"],
     "mentions": ["Mentions"],
 }

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from summonr.engine.loop import turn
 from summonr.errors import Stop, ToolError
-from summonr.extend import catalog
 from summonr.extend.claude_names import claude_names, covers, with_own_servers
-from summonr.extend.definitions import ChildAgent
-from summonr.extend.front_matter import names
+from summonr.extend.skills import catalog
+from summonr.extend.skills.definitions import ChildAgent
+from summonr.extend.skills.front_matter import names
 from summonr.extend.variables import filled
 from summonr.messages import Message
 from summonr.ports import Call, Extension, Offer, Ruling
@@ -88,7 +88,7 @@ class _Dispatch:
         return all(each.read_only and not each.behind for each in self._tools(agent, False))
 
     def _child(self, agent: ChildAgent | None, read_only: bool) -> Conversation:
-        from summonr.extend.template import variables
+        from summonr.extend.skills.template import variables
 
         parent = self._parent
         body = filled(agent.body, variables(agent, parent)) if agent else ""

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from summonr.config.validate import reading
 from summonr.errors import ConfigError
 
 Json = dict[str, Any]
@@ -12,20 +13,15 @@ Json = dict[str, Any]
 
 def read_json(file: Path) -> Json:
     """The file's object. It is empty if the file is, or does not exist."""
+    with reading(file):
+        if file.exists() and not file.is_file():
+            raise ConfigError(f"{file} is not a file. Put a JSON file there.")
+        text = file.read_text("utf-8-sig") if file.exists() else ""
     try:
-        if not file.is_file():
-            if file.exists():
-                raise ConfigError(f"{file} is not a file. Put a JSON file there.")
-            return {}
-        text = file.read_text("utf-8-sig")
         return msgspec.json.decode(text, type=Json) if text.strip() else {}
-    except UnicodeDecodeError:
-        raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     except (msgspec.DecodeError, RecursionError) as error:
         reason = _located(text) or error
         raise ConfigError(f"{file} is not a valid JSON object: {reason}. Fix it.") from None
-    except OSError as error:
-        raise ConfigError(f"Cannot read {file}: {error.strerror}.") from None
 
 
 def _located(text: str) -> Exception | None:

@@ -13,8 +13,8 @@ from msgspec import Struct
 
 from summonr.config import Config
 from summonr.extend.base import Attached, Notes
-from summonr.extend.definitions import ChildAgent, Command, Definition, Skill
 from summonr.extend.modules import is_on, project_folder, read_project
+from summonr.extend.skills.definitions import ChildAgent, Command, Definition, Skill
 from summonr.ports import Extension
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ class _Loader:
         skills = self._defined(Skill, folders)
         commands = self._defined(Command, self._sources("commands"))
         if skills or commands:
-            from summonr.extend.library import Library
+            from summonr.extend.skills.library import Library
 
             yield Library(skills, commands)
 
@@ -119,7 +119,7 @@ class _Loader:
         """The definitions of one kind. Of two with one name, the earlier wins."""
         found = {each.name: each for each in self.given if isinstance(each, kind)}
         if sources:
-            from summonr.extend.discovery import discover
+            from summonr.extend.skills.discovery import discover
 
             for each in discover(kind, sources, self.config.limit.skill_bytes, self.notes.append):
                 found.setdefault(each.name, each)

@@ -44,9 +44,8 @@ class Mentions(Attached):
         decision = site.policy.check_call("read", True, access, workspace=site.root, env={})
         if decision.action != "allow":
             raise ToolError(decision.reason)
-        if not await unopposed(
-            Call("mention", "read", {"path": str(path)}, access), self.conversation
-        ):
+        call = Call("mention", "read", {"path": str(path)}, access)
+        if not await unopposed(call, self.conversation):
             raise ToolError("A hook objects to reading it.")
 
 

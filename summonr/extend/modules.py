@@ -34,8 +34,11 @@ def module_states(config: Config, workspace: str | Path = ".") -> list[Module]:
     off, _ = read_project(config, Path(workspace).resolve())
     states = []
     for name, (_, description) in _MODULES.items():
-        source = "project" if name in off else "user" if name in config.modules else "default"
-        states.append(Module(name, is_on(config, name) and name not in off, source, description))
+        if name in off:
+            states.append(Module(name, False, "project", description))
+        else:
+            source = "user" if name in config.modules else "default"
+            states.append(Module(name, is_on(config, name), source, description))
     return states
 
 

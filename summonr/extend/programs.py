@@ -39,7 +39,7 @@ class Programs(Extension):
         programs = [file for root in roots for file in _files(root) if os.access(file, os.X_OK)]
         names = ", ".join(sorted({program.name for program in programs}))
         return Offer(
-            instructions=names and f"Extra programs on PATH: {names}",
+            instructions=f"Extra programs on PATH: {names}" if names else "",
             path=list(dict.fromkeys(program.parent for program in programs)),
         )
 

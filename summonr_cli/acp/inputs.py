@@ -2,7 +2,6 @@
 
 import base64
 import os
-import re
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
@@ -55,7 +54,7 @@ def server(given: Any) -> Extension:
     """An MCP server from the editor's own settings."""
     from summonr import McpServer
 
-    name = re.sub(r"[^A-Za-z0-9]+", "-", given.name).strip("-")  # Editors allow any name.
+    name = "-".join(given.name.split())  # So that `/name:prompt` can be typed.
     if isinstance(given, s.McpServerStdio):
         env = {variable.name: variable.value for variable in given.env}
         return McpServer(name, [given.command, *given.args], env=env)

@@ -11,13 +11,13 @@ import acp
 from acp import RequestError
 from acp import schema as s
 
-from summonr import Agent, AuthError, Config, Extension, Session, SummonrError, __version__
+from summonr import Agent, AuthError, Config, Extension, SummonrError, __version__
 from summonr.session import find
 from summonr_cli.acp import inputs
 from summonr_cli.acp.thread import Thread
 from summonr_cli.signals import on_signal
 
-MakeAgent = Callable[[str, list[Extension], Session | str | None], Agent]
+MakeAgent = Callable[[str, list[Extension], str | None], Agent]
 _AUTH_REQUIRED, _NOT_FOUND, _FAILED = -32000, -32002, -32603
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from summonr import Agent, Extension, Mentions, Policy, Session, require_extra
+from summonr import Agent, Extension, Mentions, Policy, require_extra
 from summonr_cli.flags import PARAMS
 from summonr_cli.settings import load_config
 
@@ -26,7 +26,7 @@ def acp(**flags: Any) -> int:
         )
     from summonr_cli.acp.server import serve
 
-    def make_agent(folder: str, servers: list[Extension], session: Session | str | None) -> Agent:
+    def make_agent(folder: str, servers: list[Extension], session: str | None) -> Agent:
         return Agent(
             **{name: flags[name] for name in _SEAT},
             workspace=folder,

@@ -64,10 +64,11 @@ def _connects(name: str, config: Config) -> bool:
 
 def _record(row: plugins.Listed) -> dict[str, Any]:
     plugin = row.plugin
+    state = "on" if plugin else "broken"
     return {
         "name": row.name,
         "version": plugin.version if plugin else "",
-        "state": "off" if row.off else "on" if plugin else "broken",
+        "state": "off" if row.off else state,
         "adds": plugin.adds() if plugin else {},
         "skipped": plugin.skipped if plugin else (),
         "problem": row.problem,

@@ -134,6 +134,15 @@ def test_the_editors_images_files_commands_and_servers(editor, model, script, wo
     assert "Greet everyone" in model.requests[2].last
 
 
+def test_servers_with_names_in_another_script_are_told_apart(editor, model, script, workspace):
+    write_files(workspace, {"server.py": MCP_SERVER})
+    server = {"command": sys.executable, "args": ["server.py"]}
+    server["env"] = [{"name": "WORD", "value": "plover"}]
+    script += ["Hello."]
+    editor.prompt(editor.new(workspace, [server | {"name": n} for n in ("笔记", "日历")]), "Hi")
+    assert sum("word" in name for name in model.requests[0].tools) == 2
+
+
 def test_errors_name_their_cause_and_leave_it_serving(start, model, script, workspace):
     editor = start("--read-only")
     place = {"cwd": str(workspace), "mcpServers": []}

@@ -56,15 +56,15 @@ class HookRunner(Attached):
             self._source = None
         first = message.parts[0]
         verdicts = await self._fire("user_prompt", prompt=getattr(first, "text", ""))
-        for reason in _refusals(verdicts):
-            raise SummonrError(f"The prompt was not sent. {reason}")
+        if reasons := _refusals(verdicts):
+            raise SummonrError(f"The prompt was not sent. {reasons[0]}")
         texts, self._opening = [*self._opening, *_contexts(verdicts)], []
         return Message("user", (*message.parts, *(Text(f"\n\n{text}") for text in texts)))
 
     async def before_tool(self, call: Call) -> Ruling | None:
         verdicts = await self._fire("pre_tool", **_about(call))
-        for reason in _refusals(verdicts):
-            return Ruling("deny", reason)
+        if reasons := _refusals(verdicts):
+            return Ruling("deny", reasons[0])
         if contexts := _contexts(verdicts):
             self._for_results[call.id] = contexts
         asks = [verdict.reason for verdict in verdicts if verdict.action == "ask"]

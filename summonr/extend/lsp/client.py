@@ -77,7 +77,7 @@ class Client:
         self._settings, self._root, self._limit = settings, root, config.limit
         self._folders = [{"uri": root.as_uri(), "name": root.name}]
         self._can: dict[str, Any] = {}
-        self._open: dict[Path | None, _Document] = {}
+        self._open: dict[Path, _Document] = {}
         self._turn = asyncio.Lock()
         handlers = dict.fromkeys(_IGNORED, lambda _: None) | {
             "textDocument/publishDiagnostics": self._published,
@@ -168,7 +168,7 @@ class Client:
 
     async def _refresh(self, subject: Path) -> None:
         """A server trusts its copy of an open file, which a command may since have changed."""
-        paths = [path for path in self._open if path and path != subject]
+        paths = [path for path in self._open if path != subject]
         most = self._limit.lsp_file_bytes
         texts = await runtime.in_thread(lambda: [protocol.read_text(p, most) for p in paths])
         excess = len(paths) + 1 - self._limit.lsp_open_files
@@ -202,7 +202,8 @@ class Client:
 
     def _published(self, params: object) -> None:
         push = convert(params, protocol.Published)
-        document = self._open.get(protocol.path_of(push.uri))
+        path = protocol.path_of(push.uri)
+        document = self._open.get(path) if path else None
         if document and push.version in (None, document.version):
             document.pushed = push.diagnostics
 

@@ -42,7 +42,7 @@ async def answer(
             failures.append(str(error))
     if not answers:
         raise ToolError("\n".join(failures) or f"No server can find {action} here. Use search.")
-    said = [*filter(None, dict.fromkeys(answers))] or [f"No {action} found."]
+    said = [each for each in dict.fromkeys(answers) if each] or [f"No {action} found."]
     return "\n".join(said + failures)
 
 

@@ -55,7 +55,8 @@ def places(site: Site, found: list[Location]) -> str:
     visible = [
         at for at, path in paths.items() if not path or site.policy.may_read(path, site.root)
     ]
-    rows, texts = [], dict[Path | None, list[str]]({None: []})
+    rows = []
+    texts: dict[Path | None, list[str]] = {None: []}
     for location in visible[: site.config.limit.lsp_results]:
         path, start = paths[location], location.range.start
         if path and path not in texts:

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from summonr.config import expect, read_toml
+from summonr.config.validate import reading
 from summonr.errors import ConfigError
 from summonr.extend.json_file import Json, read_json
 
@@ -71,7 +72,7 @@ class Layout:
         """The JSON objects of one kind, each with its file. A file may wrap its own in `key`."""
         seen = set(files := self._existing(*defaults))
         sources: list[Path | Json] = list(files)
-        for item in named if isinstance(named, list) else [named] if named else []:
+        for item in _as_list(named):
             if isinstance(item, dict):
                 sources.append(item)
             elif item.endswith((".mcpb", ".dxt")):
@@ -110,7 +111,7 @@ class Layout:
         return tuple(self._inside(name) for name in likely if os.path.exists(f"{self.root}/{name}"))
 
     def _named(self, named: _Paths) -> tuple[Path, ...]:
-        paths = [self._inside(n) for n in ([named] if isinstance(named, str) else named or [])]
+        paths = [self._inside(n) for n in _as_list(named)]
         missing = [path for path in paths if not os.path.exists(path)]
         self.skipped += [f"{path.relative_to(self.root)} (it does not exist)" for path in missing]
         return tuple(path for path in dict.fromkeys(paths) if path not in missing)
@@ -125,11 +126,16 @@ class Layout:
         )
 
 
+def _as_list(value: Any) -> list[Any]:
+    """A manifest's key takes one thing or several."""
+    if isinstance(value, list):
+        return value
+    return [value] if value else []
+
+
 def _names_in(folder: Path) -> set[str]:
-    try:
+    with reading(folder):
         return {name.lower() for name in os.listdir(folder)}
-    except OSError as error:
-        raise ConfigError(f"Cannot read {folder}: {error.strerror}.") from None
 
 
 def _stays_in(root: str, path: str) -> bool:

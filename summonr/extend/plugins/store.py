@@ -87,17 +87,10 @@ def install(path: str | os.PathLike[str], config: Config | None = None) -> Plugi
             "commands, agents, hooks, servers or bin/."
         )
     with _changing(config) as store:
-        try:
-            copy_plugin(source.root, store / _DRAFT, config)
-            if borrowed := Layout(source.root).borrowed:
-                (manifest := store / _DRAFT / MANIFEST).parent.mkdir(exist_ok=True)
-                manifest.write_bytes(json.encode(borrowed))
-        except OSError as error:
-            raise ConfigError(f"Cannot copy {source.root}: {error}. Nothing changed.") from None
-        if os.path.lexists(target := store / source.name):
-            (store / _EARLIER).mkdir()
-            target.rename(store / _EARLIER / source.name)
-        (store / _DRAFT).rename(target)
+        target = store / source.name
+        # Someone who works on a plugin where it is installed would lose its `.git` to a copy.
+        if source.root.resolve() != target.resolve():
+            _replace(target, source.root, config)
     config.folder("plugin-data", source.name)
     return Plugin(target, name=source.name, config=config)
 
@@ -143,6 +136,21 @@ def _changing(config: Config) -> Iterator[Path]:
             yield store
         finally:
             _tidy(store)
+
+
+def _replace(target: Path, source: Path, config: Config) -> None:
+    draft, earlier = target.with_name(_DRAFT), target.with_name(_EARLIER)
+    try:
+        copy_plugin(source, draft, config)
+        if borrowed := Layout(source).borrowed:
+            (draft / MANIFEST).parent.mkdir(exist_ok=True)
+            (draft / MANIFEST).write_bytes(json.encode(borrowed))
+    except OSError as error:
+        raise ConfigError(f"Cannot copy {source}: {error}. Nothing changed.") from None
+    if os.path.lexists(target):
+        earlier.mkdir()
+        target.rename(earlier / target.name)
+    draft.rename(target)
 
 
 def _tidy(store: Path) -> None:

@@ -77,7 +77,8 @@ def _group(layout: Layout, group: _Group, env: Mapping[str, str]) -> list[Json]:
             "when": handler.when,
             "background": handler.background,
         }
-        tables.append({"command": _command(handler, env), "dialect": "claude"} | _given(options))
+        given = {key: value for key, value in options.items() if value}
+        tables.append({"command": _command(handler, env), "dialect": "claude"} | given)
     return tables
 
 
@@ -135,7 +136,3 @@ def lsp(layout: Layout) -> dict[str, Json]:
 def _servers(file: object, servers: Json, shape: Any) -> list[tuple[str, Any]]:
     named = [name for name in servers if name != "$schema"]
     return [(name, expect(f"'{name}' in {file}", servers[name], shape)) for name in named]
-
-
-def _given(options: Json) -> Json:
-    return {key: value for key, value in options.items() if value}

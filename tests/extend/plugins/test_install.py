@@ -52,6 +52,11 @@ def test_installing_again_replaces_the_copy_and_keeps_the_data(folder):
     assert (first.data / "state").read_text() == "kept"
 
 
+def test_installing_a_clone_that_is_already_in_place_keeps_its_history(home):
+    write_files(clone := home / "plugins/kit", HELLO | {".git/HEAD": "unpushed"})
+    assert install(clone).root == clone and (clone / ".git/HEAD").exists()
+
+
 @pytest.mark.parametrize(
     ("files", "message"),
     [
@@ -184,12 +189,13 @@ def test_uninstalling_a_linked_plugin_spares_its_source(folder, home):
 def test_the_commands_install_list_and_uninstall(folder, home):
     server = {"command": "absent", "env": {"TOKEN": "${user_config.token}"}}
     hooks = {"Stop": [{"hooks": [{"type": "prompt"}]}], "Notification": []}
-    files = {"monitors/a": "", "themes/a": "", ".mcp.json": {"db": server}}
+    folders = ["monitors/", "output-styles/", "workflows/", "themes/"]
+    files = {f"{name}a": "" for name in folders} | {".mcp.json": {"db": server}}
     root = folder(HELLO | files, version="1.0", userConfig={"token": {}}, hooks=hooks)
 
     done = command("install", root)
     assert done.returncode == 1 and str(home / "config.toml") in done.stderr
-    skipped = "monitors/, themes/, userConfig, hooks of type prompt, Notification hooks"
+    skipped = f"{', '.join(folders)}, userConfig, hooks of type prompt, Notification hooks"
     assert f"skipped: {skipped}" in done.stdout and "kit-db: failed" in done.stdout
     assert "${user_config.token}" in done.stdout and "[mcp.kit-db.user_config]" in done.stdout
 

@@ -35,7 +35,7 @@ class Definition(Extension):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a Markdown file with front matter, or a skill's folder."""
-        from summonr.extend.discovery import read_definition
+        from summonr.extend.skills.discovery import read_definition
 
         file = Path(path).expanduser().absolute()
         file = file / "SKILL.md" if file.is_dir() else file

@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from summonr.extend import catalog
 from summonr.extend.base import Attached
-from summonr.extend.definitions import Command, Definition, Skill
-from summonr.extend.front_matter import flag
+from summonr.extend.skills import catalog
+from summonr.extend.skills.definitions import Command, Definition, Skill
+from summonr.extend.skills.front_matter import flag
 from summonr.messages import Message, Text, clean
 from summonr.ports import Entry, Offer
 from summonr.tools.tool import tool
@@ -57,6 +57,6 @@ class Library(Attached):
         return Message("user", (Text(clean(text)), *rest))
 
     async def _render(self, definition: Definition, arguments: str) -> str:
-        from summonr.extend.template import render
+        from summonr.extend.skills.template import render
 
         return await render(definition, arguments, self.conversation)

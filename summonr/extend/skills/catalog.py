@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from summonr.config import Limits, suggest
 from summonr.errors import ToolError
-from summonr.extend.definitions import Definition
+from summonr.extend.skills.definitions import Definition
 
 D = TypeVar("D", bound=Definition)
 
@@ -21,9 +21,11 @@ def listed(heading: str, definitions: Sequence[Definition], limit: Limits) -> st
 
 def find(name: str, definitions: Sequence[D]) -> D | None:
     """By its full name, or else by a short or declared name that no other shares."""
-    exact = [each for each in definitions if each.name == name]
+    for each in definitions:
+        if each.name == name:
+            return each
     near = [d for d in definitions if name in (d.name.rpartition(":")[2], d.front.get("name"))]
-    return exact[0] if exact else near[0] if len(near) == 1 else None
+    return near[0] if len(near) == 1 else None
 
 
 def require(kind: str, name: str, definitions: Sequence[D]) -> D:

@@ -8,8 +8,8 @@ import shlex
 from typing import TYPE_CHECKING
 
 from summonr.extend.base import unopposed
-from summonr.extend.definitions import Definition, Skill
-from summonr.extend.front_matter import names
+from summonr.extend.skills.definitions import Definition, Skill
+from summonr.extend.skills.front_matter import names
 from summonr.extend.variables import project_variable
 from summonr.ports import Access, Call
 

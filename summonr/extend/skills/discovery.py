@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from summonr.config.validate import reading
 from summonr.errors import ConfigError
-from summonr.extend import front_matter
-from summonr.extend.definitions import ChildAgent, Definition, Skill
+from summonr.extend.skills import front_matter
+from summonr.extend.skills.definitions import ChildAgent, Definition, Skill
 
 if TYPE_CHECKING:
     from summonr.extend.loading import Source
@@ -32,18 +33,20 @@ def discover(
         for name, file in files:
             try:
                 _require_inside(file, source.within)
-                yield _from_source(read_definition(kind, name, file, most_bytes), source)
+                made = read_definition(kind, name, file, most_bytes)
             except ConfigError as error:
                 warn(f"Skipped: {error}")
+                continue
+            if plugin := source.plugin:
+                made.name, made.variables = f"{plugin.name}:{made.name}", plugin.env
+            yield made
 
 
 def read_definition(kind: type[D], name: str, file: str, most_bytes: int) -> D:
     try:
-        front, body = front_matter.split(_text(file, most_bytes))
-    except UnicodeDecodeError:
-        raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as error:
-        raise ConfigError(f"Cannot read {file}: {error.strerror}.") from None
+        with reading(file):
+            text = _text(file, most_bytes)
+        front, body = front_matter.split(text)
     except ValueError as error:
         raise ConfigError(f"Cannot use {file}: {error}. Fix the file.") from None
     description = front.get("description") or body.partition("\n")[0].strip("# ")
@@ -56,12 +59,6 @@ def read_definition(kind: type[D], name: str, file: str, most_bytes: int) -> D:
     made.file, made.front, made.identity = file, front, ""
     if isinstance(made, ChildAgent) and front.get("tools"):
         made.tools = front_matter.names(front["tools"])
-    return made
-
-
-def _from_source(made: D, source: Source) -> D:
-    if plugin := source.plugin:
-        made.name, made.variables = f"{plugin.name}:{made.name}", plugin.env
     return made
 
 
