@@ -67,7 +67,7 @@ DESTRUCTIVE = (
     Rule("systemctl", "poweroff|reboot|halt|kexec|soft-reboot", _MACHINE, "--dry-run"),
     Rule("init telinit", "0|6", _MACHINE),
     Rule("kill", "", _MACHINE, "-0", holding=" -1( |$)"),  # A first -1 is a signal.
-    Rule("pkill killall", "-u|-U|--user", _MACHINE, holding=r"^(-\S+ )+\S+$"),  # With no name.
+    Rule("pkill killall", "", _MACHINE, holding=r"^(-\S+ )*(-[uU]|--user) \S+$"),  # With no name.
     Rule("userdel deluser", "-r|--remove|--remove-home", "deletes a user's home folder"),
     Rule(
         "terraform tofu terragrunt",
