@@ -59,9 +59,10 @@ class Redactor:
 
     def watch(self, paths: Iterable[Path]) -> None:
         """Learn the secrets of any `.env` or credential files among the paths."""
-        for path in paths:
-            if secrets.holds_secrets(path):
-                self._learn(self._read(str(path)))
+        for path in filter(secrets.holds_secrets, paths):
+            for file in (path, *path.glob("*")):  # A search names only the folder.
+                if secrets.holds_secrets(file):
+                    self._learn(self._read(str(file)))
 
     def refresh(self) -> None:
         """Take in new keys, variables and `.env` values. Old ones stay secret."""

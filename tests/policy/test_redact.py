@@ -85,6 +85,17 @@ def test_a_credential_file_that_is_looked_at_leaks(by_command, home):
     assert public in shown and "eu-west-1" in private[0] and "example.com" in private[2]
 
 
+@pytest.mark.parametrize(
+    "look",
+    [call("run_command", command="grep -r . ~/.aws"), call("search", pattern=".", path="~/.aws")],
+)
+def test_a_search_of_a_credentials_folder_leaks(look, home):
+    write_files(home.parent, CREDENTIALS)
+    with ScriptedModel([look, "Done."]) as model:
+        Agent(model.endpoint).run("Look")
+    assert MARK in (shown := model.requests[-1].last) and "made" not in shown
+
+
 def test_an_assignment_in_source_is_not_taken_for_a_secret(workspace):
     assert redactor(workspace).redact("API_TOKEN=fixture-0001") == "API_TOKEN=fixture-0001"
 
