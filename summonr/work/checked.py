@@ -117,9 +117,10 @@ class CheckedTask(Task):
         first, *rest = (await conversation.rewritten(text, attachments)).parts
         objective = first.text if isinstance(first, Text) else text
         parts = [part for part in rest if isinstance(part, Text | Image)]
-        async with self._site(conversation, state) as tree:
+        verifier = Verifier(run, listed(state.file.protect) + listed(self.protect))
+        async with self._site(conversation, state, verifier) as tree:
             await to_the_end(in_thread(recover, run.site.root, run.site.config, run.warn))
-            verifier, baseline = await self._survey(run, state)
+            baseline = await self._survey(run, state, verifier)
             verifier.ignored = tree.ignored if tree else None
             state.write(run.session, kind)
             earlier = run.session.turns[state.first_turn :]
@@ -136,9 +137,8 @@ class CheckedTask(Task):
                 await to_the_end(in_thread(rescue, run, tree, paths))
         run.session.append(Noted(kind, None))
 
-    async def _survey(self, run: Run, state: Unfinished) -> tuple[Verifier, list[Check]]:
+    async def _survey(self, run: Run, state: Unfinished, verifier: Verifier) -> list[Check]:
         """Run the baseline, and fix what later passes are compared with."""
-        verifier = Verifier(run, listed(state.file.protect) + listed(self.protect))
         await require_programs(run, [*state.commands, *self._own_commands])
         baseline = await verifier.baseline(state.commands)
         required = self._needs_original_tests and bool(state.commands)
@@ -146,7 +146,7 @@ class CheckedTask(Task):
         if state.found is None:
             state.found, state.blank = verifier.found.key if verifier.found else "", verifier.blank
         verifier.blank = state.blank
-        return verifier, baseline
+        return baseline
 
     def _state(self, run: Run) -> Unfinished:
         """Where the same task last stopped in this session, or a fresh start."""
@@ -179,16 +179,22 @@ class CheckedTask(Task):
 
     @contextlib.asynccontextmanager
     async def _site(
-        self, conversation: Conversation, state: Unfinished
+        self, conversation: Conversation, state: Unfinished, verifier: Verifier
     ) -> "AsyncIterator[Worktree | None]":
         if not (self.worktree or self.branch or state.tree):
             yield None
             return
         from summonr.work.isolate import isolated
 
-        title, branch = self._identity().title, state.options["branch"]
-        setup, name = state.file.setup, state.tree
-        async with isolated(conversation, title, branch, setup, name, self._file) as tree:
+        async with isolated(
+            conversation,
+            title=self._identity().title,
+            branch=state.options["branch"],
+            setup=state.file.setup,
+            name=state.tree,
+            plan_file=self._file,
+            checking=verifier.busy,
+        ) as tree:
             if tree.name != state.tree:  # A new one has none of the earlier work.
                 state.tree, state.found, state.steps = tree.name, None, []
                 state.first_turn = len(conversation.session.turns)

@@ -15,6 +15,7 @@ from summonr.workspace.git import NO_HELPERS, git, joined, split
 CACHES = frozenset(
     {
         ".DS_Store",
+        ".coverage",
         ".git",
         ".gradle",
         ".hypothesis",
@@ -22,6 +23,7 @@ CACHES = frozenset(
         ".mypy_cache",
         ".next",
         ".nox",
+        ".nyc_output",
         ".pytest_cache",
         ".ruff_cache",
         ".tox",
