@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -48,7 +49,8 @@ def test_files_and_conversation_go_back_together(repo):
         assert result.changed == ["README.md", "a.py"]
         assert "-# Project" in result.diff and "+x = 1" in result.diff
 
-        assert str(agent.undo()) == 'Undid "Second"\n  Restored README.md\n  Restored a.py'
+        lines = str(agent.undo()).split("\n  ")
+        assert lines[:-1] == ['Undid "Second"', "Restored README.md", "Restored a.py"]
         assert contents(repo) == before
         agent.redo()
         assert contents(repo) == after and agent.session.messages[-1].text == "Done."
@@ -208,7 +210,7 @@ def test_commands_need_no_endpoint(repo):
     assert b"+two\r\n" in patch and b"a.txt" not in patch
     refused = summonr("diff", "--turn", "9")
     assert refused.returncode == 1 and "no turn 9" in refused.stderr
-    assert summonr("undo").stdout == 'Undid "Go"\n  Restored b.txt\n'
+    assert summonr("undo").stdout.startswith('Undid "Go"\n  Restored b.txt\n  If you edited')
     assert sorted(os.listdir(repo)) == [".git", "README.md", "a.txt"]
     assert '"restored":["b.txt"]' in summonr("redo", "--session", session.id, "--json").stdout
 
@@ -222,3 +224,14 @@ def test_a_users_edit_between_two_of_the_turns_is_not_lost(repo, again):
     assert result.changed == ["a"]
     assert undo(result.session).left == {"a": "you changed it while the turn ran"}
     assert "mine" in (repo / "a").read_text()
+
+
+def test_a_users_edit_that_a_command_built_on_is_not_lost_for_good(repo):
+    edit = user(lambda: write_files(repo, {"README.md": "mine\n"}))
+    session = turn(sh("touch a"), edit, sh("echo agent >> README.md")).session
+    (note,) = undo(session).notes
+    assert (repo / "README.md").read_text() == "# Project\n"
+    turn(write("b", "1"), session=session)
+    assert undo(session).notes == []
+    session.delete()
+    assert Path(note.partition(" is in ")[2], "README.md").read_text() == "mine\nagent\n"

@@ -460,5 +460,5 @@ def test_undone_changes_that_a_commit_would_bring_back_are_named(repo):
     git(repo, "add", "mine")
     turns = Turns(repo)
     turns.run("git mv README.md moved; echo more >> mine")
-    (note,) = turns.undo().notes
+    _, note = turns.undo().notes
     assert note.startswith("Still staged as the turn left them: README.md, moved. ")

@@ -36,6 +36,7 @@ class Ending:
     def compare(self, before: Snapshot, after: Snapshot) -> None:
         """Record what commands did."""
         self.snapshots = (before, after)
+        self.turn.by_time = bool(self.authors.commands)
         self.tracked = before.tracked | after.tracked
         new_folders, old_folders = self._compare_trees(before, after)
         self._drop_unsaved(before, after)

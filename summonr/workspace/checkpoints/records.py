@@ -77,6 +77,8 @@ class Turn(Struct, omit_defaults=True):
     """The changes that no diff shows: to ignored files, and outside the workspace."""
     left: dict[str, str] = {}
     """Paths that undo must not touch, each with the reason."""
+    by_time: bool = False
+    """Commands ran, so some changes count as the turn's only because of when they were made."""
     others: list[str] = []
     """Paths that changed during the turn, but not by it."""
     made: dict[str, int] = {}

@@ -1,7 +1,11 @@
 """Putting a turn's files back, or forward again. Running it twice does no harm."""
 
 import contextlib
+import os
+import shutil
 import stat
+import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -61,6 +65,8 @@ class Restore:
         writes = {path: version for path, version in wanted.items() if version}
         for _ in self.store.read([version.blob for version in writes.values()]):
             pass  # A damaged store must fail before the first file is touched.
+        if self.turn.by_time and not self.forward:
+            self._keep_copies(wanted)
         make, remove = self.turn.removed, self.turn.made
         if self.forward:
             make, remove = remove, make
@@ -73,6 +79,19 @@ class Restore:
         contents = self.store.read([version.blob for version in writes.values()])
         for (path, version), data in zip(writes.items(), contents, strict=True):
             self._write(path, File(data, version.mode))
+
+    def _keep_copies(self, paths: Iterable[str]) -> None:
+        """An edit that the user made beside a command looks like the command's, so none is lost."""
+        present = [p for p in paths if self.turn.changes[p].after and not os.path.isabs(p)]
+        if present:
+            when = time.strftime("%Y%m%d-%H%M%S", time.localtime(self.turn.began))
+            folder = self.store.config.folder("rescued", f"undo-{when}-{os.urandom(2).hex()}")
+            for path in present:
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(self.root / path, folder / path, follow_symlinks=False)
+            self.report.notes.append(
+                f"If you edited one of these during the turn, your version is in {folder}"
+            )
 
     def _plan(self) -> dict[str, Version | None]:
         wanted = {}
