@@ -17,11 +17,12 @@ _SHOWN_CHARS = 600
 # The first match wins. Rate limits come before overflow, since both speak of too many tokens.
 _PATTERNS: dict[Kind, str] = {
     "quota": r"insufficient.(quota|balance|credits)|credit balance|billing_(error|hard_limit)"
-    r"|spend_limit|organization_usage_limit|api usage limits|exceeded_current_quota|余额不足",
+    r"|spend_limit|organization_usage_limit|api usage limits|exceeded_current_quota|余额不足"
+    r"|out of credits|spending.limit|arrearage|usage limit for this billing|usage_not_included",
     "rate_limited": r"rate.?limit|too many requests|resource.exhausted|throttl|usage_limit"
     r"|tokens per (min|day)",
     "overflow": r"context.(length|size|window|limit)|(prompt|input) (is )?too long"
-    r"|prompt exceeds max"
+    r"|prompt exceeds max|max_prompt_tokens_exceeded"
     r"|maximum prompt length|input token count.{0,40}exceeds|prompt token count.{0,40}exceeds"
     r"|reduce the length of the messages|exceeded model token limit|range of input length"
     r"|maximum model length|too many (input )?tokens|request_too_large",
@@ -29,11 +30,13 @@ _PATTERNS: dict[Kind, str] = {
     "signature": r"(thinking|thought).{0,80}signature|signature.{0,80}(thinking|thought)"
     r"|(invalid|corrupt\w*|bad|foreign) .?signature|encrypted.content|item.{0,20}'rs_"
     r"|thinking.{0,60}cannot be modified|reasoning\w*.{0,40}(unsupported|not permitted)",
-    "refusal": r"content.(filter|policy|management)|data_inspection_failed|invalid_prompt"
+    "refusal": r"content.(filter|policy|management)|data.?inspection.?failed|invalid_prompt"
     r"|(bio|cyber)_policy|policy_violation",
     "media": r"\bimages?\b|image_(url|parse)|input_image|multi.?modal|\bvision\b|media.type",
     "overloaded": r"overloaded|server_error|\bapi_error|temporarily unavailable",
 }
+# Alibaba words its limit on tokens a minute as OpenAI words an empty account.
+_THROTTLED = r"error-code#token-limit|(?<!free )allocated quota exceeded"
 _CLIENT_FAULT = r"invalid_request|not_found_error|permission_error|data_residency"
 _WINDOWS = (
     r'"n_ctx": ?(\d+)',
@@ -129,6 +132,8 @@ def classify(
 def _kind(text: str, status: int | None) -> Kind:
     if status == 401:
         return "auth"
+    if re.search(_THROTTLED, text, re.I):
+        return "rate_limited"
     kinds = (kind for kind, pattern in _PATTERNS.items() if re.search(pattern, text, re.I))
     kind = next(kinds, None)
     if status == 429 and kind != "quota":

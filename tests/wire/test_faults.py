@@ -19,6 +19,10 @@ from tests.wire.support import PREFIX, ask, converse, delta, of_type, quick, sse
 NO_RETRIES = {"retries": 0}
 
 
+def alibaba(message):
+    return {"error": {"code": "insufficient_quota", "message": message}}
+
+
 @pytest.fixture
 def closed_url():
     """The address of a port that is ours, and that nothing listens on."""
@@ -44,6 +48,7 @@ def closed_url():
         ),
         (400, "This model's maximum prompt length is 131072 but the request has 537812", 131072),
         (400, "prompt token count of 140000 exceeds the limit of 128000", 128000),
+        (400, {"error": {"code": "model_max_prompt_tokens_exceeded"}}, None),
         (400, "Your request exceeded model token limit: 262144", 262144),
         (400, "Range of input length should be [1, 129024]", 129024),
         (400, "The model is loaded with context length of only 4,096 tokens", 4096),
@@ -73,6 +78,15 @@ def test_overflow_wording(status, body, window):
         (429, {"error": {"details": {"error_code": "enforced_spend_limit_reached"}}}, "quota", 1),
         (429, {"error": {"code": "organization_usage_limit_exceeded"}}, "quota", 1),
         (400, "You have reached your specified API usage limits.", "quota", 1),
+        (403, "You have run out of credits.", "quota", 1),
+        (429, {"error": "[WKE=personal-team-blocked:spending-limit]"}, "quota", 1),
+        (403, "You've reached your usage limit for this billing cycle.", "quota", 1),
+        (400, {"error": {"code": "Arrearage", "message": "Access denied"}}, "quota", 1),
+        (429, {"error": {"type": "usage_not_included"}}, "quota", 1),
+        (429, alibaba("Free allocated quota exceeded."), "quota", 1),
+        (429, alibaba("Allocated quota exceeded, please increase it."), "rate_limited", 3),
+        (429, alibaba("You exceeded your quota. See error-code#token-limit"), "rate_limited", 3),
+        (400, {"error": {"code": "DataInspectionFailed"}}, "refusal", 1),
         (402, "Pay up", "quota", 1),
         (529, "Overloaded", "overloaded", 3),
         (502, b"<html><title>Bad gateway</title><img src='images/x'>", "overloaded", 3),
