@@ -183,10 +183,10 @@ class Anthropic(Codec):
 
 
 def _blocks(message: Message) -> list[Json]:
-    return [_block(part) for part in message.parts]
+    return [block(part) for part in message.parts]
 
 
-def _block(part: Part) -> Json:
+def block(part: Part) -> Json:
     if isinstance(part, Text):
         return {"type": "text", "text": part.text}
     if isinstance(part, Image):

@@ -1,8 +1,6 @@
 """OpenAI's Chat Completions protocol, in the dialects that compatible servers speak."""
 
 import functools
-import re
-from collections.abc import Hashable
 from typing import Any
 
 from msgspec.json import Decoder, encode
@@ -19,6 +17,7 @@ from summonr.messages import (
     Usage,
 )
 from summonr.ports import Emit
+from summonr.wire.call_pieces import CallPieces
 from summonr.wire.codec import Codec, Json, Results, at_most, data_url, given, words
 from summonr.wire.reader import Block, Reader, Shape, counted, failed
 from summonr.wire.think_tags import CLOSE, OPEN, ThinkTags
@@ -83,26 +82,6 @@ class _Chunk(Shape):
     error: Any = None
 
 
-class _OpenCall(Block):
-    """A call that is still arriving, and how far into its JSON it is."""
-
-    scanned: int = 0
-    depth: int = 0
-    in_string: bool = False
-
-    def is_whole(self) -> bool:
-        """Whether the arguments' braces have closed. Asking again reads only the new pieces."""
-        if not (self.pieces and self.pieces[-1].rstrip().endswith("}")):
-            return False
-        for mark in re.findall(r'\\.|["{}]', "".join(self.pieces[self.scanned :])):
-            if mark == '"':
-                self.in_string = not self.in_string
-            elif not self.in_string:
-                self.depth += (mark == "{") - (mark == "}")
-        self.scanned = len(self.pieces)
-        return self.depth == 0 and not self.in_string
-
-
 class ChatReader(Reader):
     decoder = Decoder(_Chunk)
     cut_reasons = ("length", "model_length", "model_context_window_exceeded")
@@ -111,7 +90,7 @@ class ChatReader(Reader):
 
     def __init__(self, emit: Emit) -> None:
         super().__init__(emit)
-        self._calls: dict[Hashable, _OpenCall] = {}  # By id, by index, and the latest under None.
+        self._pieces = CallPieces(self.blocks)
         self._details: list[tuple[Json, Block]] = []
         self._tags = ThinkTags(functools.partial(self._reason, OPEN), self.say)
 
@@ -177,30 +156,12 @@ class ChatReader(Reader):
         function = piece.function or _Function()
         name, text = function.name or "", function.arguments or ""
         text = text if isinstance(text, str) else encode(text).decode()
-        if not (call := self._continued(piece, name, text)):
-            call = self.blocks[ToolCall, len(self.blocks)] = _OpenCall(ToolCall)
-        self._calls[None] = self._calls[piece.index] = self._calls[piece.id or None] = call
-        call.wire_id = call.wire_id or piece.id or ""
-        call.name = call.name or name
-        if text:
-            call.pieces.append(text)
+        call = self._pieces.add(piece.index, piece.id or None, name, text)
         if piece.extra_content:
             call.opaque = {"extra_content": piece.extra_content}
 
-    def _continued(self, piece: _Call, name: str, text: str) -> _OpenCall | None:
-        """The call that `piece` continues. Neither ids nor indexes can be trusted alone."""
-        call = self._calls.get(piece.index)
-        if call is None:
-            return None if name else self._calls.get(piece.id or None)
-        if piece.id and piece.id != call.wire_id:
-            call = self._calls.get(piece.id)
-        if not (call and name and call.name):
-            return call
-        starts_another = name != call.name or (text.startswith("{") and call.is_whole())
-        return None if starts_another else call
-
     def _end_tags(self) -> None:
-        if self._tags.end(has_more=self.cut or bool(self._calls)):
+        if self._tags.end(has_more=self.cut or bool(self._pieces.calls)):
             self.blocks.pop((Reasoning, None), None)
         del self._tags  # It points back here, and a cycle would keep the reply in memory.
 
@@ -242,9 +203,8 @@ class Chat(Codec):
         keep = self.endpoint.keep_reasoning
         if keep or (keep is None and calls):
             reasoning = next((p for p in message.parts if isinstance(p, Reasoning)), None)
-            if reasoning or (
-                keep and calls
-            ):  # Such a server wants the key even with nothing in it.
+            # A server that needs reasoning beside a call wants the key even with nothing in it.
+            if reasoning or (keep and calls):
                 item |= _replay(reasoning or Reasoning(""), message.text)
         return [item]
 

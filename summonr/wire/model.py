@@ -26,6 +26,7 @@ _CALL_AS_TEXT = (
 
 @functools.cache
 def _codec_class(wire: str) -> type[Codec]:
+    """Each wire's module has a class of its name. A run imports only the one that it speaks."""
     codec: type[Codec] = getattr(importlib.import_module(f"summonr.wire.{wire}"), wire.title())
     return codec
 

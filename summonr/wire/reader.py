@@ -46,7 +46,7 @@ class Block(msgspec.Struct):
             return self.kind(self.text, opaque)
         arguments = self.text.strip() or ("" if cut else "{}")
         name = clean(self.name.strip()) or UNNAMED
-        return ToolCall(f"call_{os.urandom(8).hex()}", name, arguments, clean(self.wire_id), opaque)
+        return ToolCall(new_call_id(), name, arguments, clean(self.wire_id), opaque)
 
 
 class Reader(ABC):
@@ -136,6 +136,11 @@ class Reader(ABC):
             start = stray[:120].decode(errors="replace")
             return Failure("rejected", f"its answer is not an event stream: {start}")
         return Failure("cut", "the stream ended early")
+
+
+def new_call_id() -> str:
+    """A server's own ids may be blank, or repeat."""
+    return f"call_{os.urandom(8).hex()}"
 
 
 def failed(error: Any) -> Failure:

@@ -152,9 +152,8 @@ class Responses(Codec):
         return "/responses"
 
     def headers(self, request: Request) -> dict[str, str]:
-        return super().headers(request) | (
-            {"session-id": request.cache_key} if self.subscription else {}
-        )
+        affinity = {"session-id": request.cache_key} if self.subscription else {}
+        return super().headers(request) | affinity
 
     def declare(self, tools: list[ToolSpec]) -> list[Json]:
         # Strict mode is the default here, and it would make every optional argument required.
@@ -174,9 +173,8 @@ class Responses(Codec):
         if isinstance(part, Reasoning):
             return {"type": "reasoning"} | (part.opaque or {})
         if isinstance(part, Text):
-            return {"type": "message", "role": "assistant", "content": part.text} | (
-                part.opaque or {}
-            )
+            message = {"type": "message", "role": "assistant", "content": part.text}
+            return message | (part.opaque or {})
         return given(
             type="function_call",
             call_id=part.wire_id,
@@ -194,6 +192,7 @@ class Responses(Codec):
     def body(self, request: Request) -> Json:
         level = "none" if self.thinking.off == "none" else self.thinking.level
         summary = "auto" if self._summaries and level != "none" else None
+        takes_cache_key = self.endpoint.cache_key or self.subscription
         return given(
             model=self.endpoint.model,
             stream=True,
@@ -204,9 +203,7 @@ class Responses(Codec):
             input=self.history.items,
             reasoning=given(effort=level, summary=summary) if level else None,
             max_output_tokens=None if self.subscription else self.max_tokens(),
-            prompt_cache_key=request.cache_key
-            if self.endpoint.cache_key or self.subscription
-            else None,
+            prompt_cache_key=request.cache_key if takes_cache_key else None,
         )
 
     def cap(self, body: Json, tokens: int) -> None:

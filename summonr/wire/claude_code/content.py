@@ -1,10 +1,11 @@
 """Messages as the content that Claude Code takes."""
 
-import base64
 from collections.abc import Iterator, Sequence
 
 from summonr.messages import Image, Message, Text, ToolCall
-from summonr.wire.claude_code.program import SERVER, Json
+from summonr.wire.anthropic import block
+from summonr.wire.claude_code.program import SERVER
+from summonr.wire.codec import Json, in_base64
 
 TOOL_PREFIX = f"mcp__{SERVER}__"
 
@@ -16,11 +17,7 @@ def prompt(messages: Sequence[Message], record: Sequence[Message] = ()) -> Json:
     """The line that sends the user's `messages`, after a `record` of what Claude Code missed."""
     parts = [*_record(record), *(part for message in messages for part in message.parts)]
     content = [
-        {"type": "image", "source": {"type": "base64", "media_type": p.media_type, "data": _b64(p)}}
-        if isinstance(p, Image)
-        else {"type": "text", "text": p.text}
-        for p in parts
-        if isinstance(p, Image) or (isinstance(p, Text) and p.text.strip())
+        block(p) for p in parts if isinstance(p, Image) or (isinstance(p, Text) and p.text.strip())
     ]
     message = {"role": "user", "content": content or [{"type": "text", "text": "(empty)"}]}
     # Without `client_composed`, a leading slash runs one of Claude Code's own commands.
@@ -28,7 +25,9 @@ def prompt(messages: Sequence[Message], record: Sequence[Message] = ()) -> Json:
 
 
 def tool_result(message: Message) -> Json:
-    images = [{"type": "image", "mimeType": i.media_type, "data": _b64(i)} for i in message.images]
+    images = [
+        {"type": "image", "mimeType": i.media_type, "data": in_base64(i)} for i in message.images
+    ]
     text = {"type": "text", "text": message.text or "(empty)"}
     return {"content": [text, *images], "isError": message.failed}
 
@@ -54,7 +53,3 @@ def _call(call: ToolCall) -> str:
 def _inert(text: str) -> str:
     """A file that a tool read must not be able to close its tag and speak as the user."""
     return text.replace("<past_", "&lt;past_").replace("</past_", "&lt;/past_")
-
-
-def _b64(image: Image) -> str:
-    return base64.b64encode(image.data).decode()

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from summonr import __version__
 from summonr.messages import Message, ToolSpec
 from summonr.wire.claude_code.content import TOOL_PREFIX, tool_result
-from summonr.wire.claude_code.program import SERVER, Json
+from summonr.wire.claude_code.program import SERVER
+from summonr.wire.codec import Json
 
 # Its ceiling. Past its default, it hands the model a file to read with a tool that is off.
 _TOOL_META = {"anthropic/maxResultSizeChars": 500_000}

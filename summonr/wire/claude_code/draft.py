@@ -1,14 +1,14 @@
 """Gathers one reply from the lines that Claude Code prints."""
 
 import json
-import os
 
 from summonr.events import ReasoningDelta, Retrying, TextDelta
 from summonr.messages import Part, Reasoning, Text, ToolCall, Usage, clean
 from summonr.ports import Emit
 from summonr.wire.claude_code.content import TOOL_PREFIX
 from summonr.wire.claude_code.control import Control
-from summonr.wire.claude_code.program import Json
+from summonr.wire.codec import Json
+from summonr.wire.reader import new_call_id
 
 
 class Draft:
@@ -28,7 +28,9 @@ class Draft:
     def awaited(self) -> bool:
         """Whether Claude Code waits for a call. It may ask early, but only a whole reply runs."""
         waiting = self._control.waiting
-        return not self._streaming and any(_id(part) in waiting for part in self.parts)
+        if self._streaming or not waiting:
+            return False
+        return any(_id(part) in waiting for part in self.parts)
 
     @property
     def usage(self) -> Usage:
@@ -89,7 +91,7 @@ class Draft:
                 return None
             case {"type": "tool_use", "name": name} if self._control.offers(name):
                 name, arguments = name.removeprefix(TOOL_PREFIX), json.dumps(block["input"])
-                return ToolCall(f"call_{os.urandom(8).hex()}", name, arguments, block["id"])
+                return ToolCall(new_call_id(), name, arguments, block["id"])
         return None
 
     def _drop_calls(self) -> None:

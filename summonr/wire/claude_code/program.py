@@ -8,15 +8,14 @@ import shutil
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from summonr.config import Config
 from summonr.endpoint import Endpoint, thinking
 from summonr.errors import ConfigError, ProviderError, WorkspaceError
 from summonr.messages import Request, clean
+from summonr.wire.codec import Json
 from summonr.workspace.process import Process
 
-Json = dict[str, Any]
 SERVER = "summonr"
 
 _FLAGS = (

@@ -10,7 +10,8 @@ from summonr.runtime import breathe, in_thread
 from summonr.wire.claude_code.content import prompt
 from summonr.wire.claude_code.control import Control
 from summonr.wire.claude_code.draft import Draft
-from summonr.wire.claude_code.program import Json, Program
+from summonr.wire.claude_code.program import Program
+from summonr.wire.codec import Json
 from summonr.wire.faults import classify
 
 
