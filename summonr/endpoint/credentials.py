@@ -14,6 +14,7 @@ from summonr.endpoint.auth.store import Entry, FileStore, Token, open_store
 from summonr.endpoint.auth.table import Auth, Scheme
 from summonr.endpoint.http import host_of
 from summonr.endpoint.presets import built_in
+from summonr.endpoint.secrets import secrets_in
 from summonr.errors import AuthError, ProviderError
 from summonr.runtime import in_thread
 
@@ -82,7 +83,10 @@ def stored_secrets(config: Config) -> list[str]:
     secrets = [*plaintext_keys(config).values(), *(entry.key for entry in entries)]
     for token in filter(None, (entry.token for entry in entries)):
         secrets += token.access, token.refresh
-    return [secret for secret in secrets if secret]
+    for table in config.endpoint.values():
+        with contextlib.suppress(ValueError):  # Whatever uses a bad table reports it.
+            secrets += secrets_in(table)
+    return [secret for secret in dict.fromkeys(secrets) if secret]
 
 
 def plaintext_keys(config: Config) -> dict[str, str]:

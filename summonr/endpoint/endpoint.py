@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, Literal
-from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
@@ -10,6 +10,7 @@ from summonr.config import Config, coerce
 from summonr.endpoint.auth.table import Auth
 from summonr.endpoint.http import is_loopback
 from summonr.endpoint.price import Price as Price
+from summonr.endpoint.secrets import is_open, secrets_in, without_keys
 from summonr.errors import ConfigError
 
 Wire = Literal["chat", "responses", "anthropic", "gemini", "claude-code", "decisions"]
@@ -29,8 +30,6 @@ Secs = Annotated[float, Meta(gt=0)]
 
 # Vendors' docs show the whole URL of a request, and people paste that.
 _REQUEST_PATHS = {"chat": "/chat/completions", "responses": "/responses", "anthropic": "/messages"}
-# A key can sit in any header or query parameter, so only names with these endings count as open.
-_OPEN_NAMES = ("version", "beta", "title", "referer", "user-agent", "integration-id")
 
 
 class ModelRow(Struct, frozen=True):
@@ -156,16 +155,12 @@ class Endpoint:
     @property
     def public_url(self) -> str:
         """`base_url` without anything that may be a key, for showing and storing."""
-        return _public(self.base_url)
+        return without_keys(self.base_url)
 
     @property
     def secrets(self) -> list[str]:
         """Each value written into this endpoint that may be a key."""
-        url = urlsplit(self.base_url)
-        pairs = [*self.headers.items(), *parse_qsl(url.query)]
-        values = [value.rpartition(" ")[2] for name, value in pairs if not _is_open(name)]
-        login = unquote(url.password or url.username or "")
-        return [secret for secret in (self.api_key, login, *values) if secret]
+        return secrets_in(self)
 
     def __repr__(self) -> str:
         shown = {"name": self.name, "base_url": self.public_url, "model": self.model}
@@ -183,9 +178,10 @@ class Endpoint:
         return self._settings() | {
             "_filled": self._filled,
             "api_key": None if self.api_key else self.api_key,
+            "auth": self.auth and self.auth.without_secret(),
             "base_url": self.public_url,
-            "models_url": self.models_url and _public(self.models_url),
-            "headers": {name: value for name, value in self.headers.items() if _is_open(name)},
+            "models_url": self.models_url and without_keys(self.models_url),
+            "headers": {name: value for name, value in self.headers.items() if is_open(name)},
             "body": {key: value for key, value in self.body.items() if key != "api_key"},
         }
 
@@ -223,15 +219,3 @@ def _is_url(text: str) -> bool:
     except ValueError:
         return False
     return bool(host) and url.scheme in ("http", "https") and text.isprintable() and " " not in text
-
-
-def _is_open(name: str) -> bool:
-    return name.lower().endswith(_OPEN_NAMES)
-
-
-def _public(text: str) -> str:
-    url = urlsplit(text)
-    if not url.netloc:
-        return text
-    query = urlencode([pair for pair in parse_qsl(url.query) if _is_open(pair[0])])
-    return url._replace(netloc=url.netloc.rpartition("@")[2], query=query, fragment="").geturl()

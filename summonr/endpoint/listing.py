@@ -25,7 +25,7 @@ Failure = Literal["key rejected", "rate limited", "offline", "error"]
 _FILE = "models.json"
 _FAILURES: dict[int, Failure] = {401: "key rejected", 403: "key rejected", 429: "rate limited"}
 _WHOLE_LIST = {"anthropic": "limit=1000", "gemini": "pageSize=1000"}
-_HINTED_MODELS = 20
+_NAMED_MODELS = 20
 _saving = threading.Lock()
 
 
@@ -53,6 +53,11 @@ class Probe(Struct, frozen=True):
     models: tuple[str, ...] = ()
     failure: Failure | None = None
     detail: str = ""
+
+    def names(self) -> str:
+        """The models, as many as a message can hold."""
+        shown, more = ", ".join(self.models[:_NAMED_MODELS]), len(self.models) - _NAMED_MODELS
+        return f"{shown} and {more} more" if more > 0 else shown
 
 
 class _Entry(Struct):
@@ -110,11 +115,7 @@ def model_hint(endpoint: Endpoint, config: Config) -> str:
     if endpoint.local:
         with contextlib.suppress(ConfigError):  # No sync call can be made from an async tool.
             found = run_sync(probe(endpoint, config))
-    if not found.models:
-        return f" {found.detail}".rstrip()
-    more = len(found.models) - _HINTED_MODELS
-    shown = ", ".join(found.models[:_HINTED_MODELS])
-    return f" It has: {shown}{f' and {more} more' if more > 0 else ''}."
+    return f" It has: {found.names()}." if found.models else f" {found.detail}".rstrip()
 
 
 def _claude_code(program: str) -> Probe:

@@ -4,11 +4,13 @@ import pickle
 
 import pytest
 
-from summonr import Config, ConfigError, Endpoint
+from summonr import Agent, Config, ConfigError, Endpoint
 from summonr.endpoint import Price, choose
 from summonr.messages import Usage
+from summonr.testing import ScriptedModel, call
 
 URL = "http://127.0.0.1:8080/v1"
+SIGN_IN = {"grant": "device_code", "client_id": "c", "token_url": URL}
 
 
 @pytest.mark.parametrize(
@@ -49,15 +51,41 @@ def test_no_key_is_in_a_repr_or_a_pickle():
         api_key="SECRET3",
         headers={"X-Anything": "Bearer SECRET4", "anthropic-beta": "b"},
         body={"api_key": "SECRET5", "top_k": 3},
+        auth=SIGN_IN | {"token_params": {"client_secret": "SECRET6"}},
     )
     endpoint = choose(endpoint, Config()).endpoint
     assert "SECRET" not in repr(endpoint) + endpoint.origin + endpoint.name
     assert b"SECRET" not in pickle.dumps(endpoint)
-    assert sorted(endpoint.secrets) == ["SECRET1", "SECRET2", "SECRET3", "SECRET4"]
+    assert sorted(endpoint.secrets) == [f"SECRET{number}" for number in range(1, 7)]
     back = pickle.loads(pickle.dumps(endpoint))
     assert back.base_url == "https://llm.example/v1?api-version=7"
     assert (back.headers, back.body) == ({"anthropic-beta": "b"}, {"top_k": 3})
     assert copy.deepcopy(endpoint).api_key == "SECRET3"
+
+
+def shown_to_the_model(command, **settings):
+    model = ScriptedModel([call("run_command", command=command), "Done."], **settings)
+    Agent(model.endpoint).run("Look")
+    return model.requests[1].last
+
+
+def test_the_keys_of_an_endpoint_that_is_not_running_do_not_reach_the_model(configure, home):
+    configure("""
+        [endpoint.other]
+        base_url = "https://me:hidden-login@a.example/v1?code=hidden-query"
+        models_url = "https://a.example/models?key=hidden-listing"
+        headers = { api-key = "hidden-header", x-odd = "hidden-7f3a9c2e" }
+        body.api_key = "hidden-body"
+        [endpoint.grok.auth]
+        token_params.client_secret = "hidden-client"
+    """)
+    shown = shown_to_the_model(f"cat {home}/config.toml")
+    assert (shown.count("[REDACTED]"), shown.count("hidden")) == (7, 0)
+
+
+def test_an_ordinary_word_in_a_header_does_not_garble_what_the_model_reads():
+    headers, text = {"x-team": "platform", "x-region": "us-east-1"}, "sys.platform us-east-1"
+    assert text in shown_to_the_model(f"echo {text}", headers=headers)
 
 
 @pytest.mark.parametrize("name", ["openai", "copilot", "alibaba", "ollama", "claude"])

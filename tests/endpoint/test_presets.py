@@ -1,3 +1,4 @@
+import re
 import tomllib
 
 import pytest
@@ -30,6 +31,16 @@ def test_every_provider_and_route_has_a_name_and_builds():
     assert len(set(ROUTES)) == len(ROUTES)
     assert not {row.get("provider") for row in ROWS} & set(ROUTES)
     assert {name for name in ROUTES if not Endpoint.named(name).model} == set(NO_MODEL.split())
+
+
+def test_the_docs_give_each_routes_model_and_variables():
+    page = (ROOT / "docs/models.md").read_text("utf-8")
+    table = page.partition("| Provider | Route |")[2].partition("\n\n")[0].splitlines()[2:]
+    rows = [[re.findall("`(.+?)`", cell) for cell in line.split("|")[1:]] for line in table]
+    told = {(route or provider)[0]: (model, keys) for provider, route, _, model, keys, _ in rows}
+    assert list(told) == ROUTES
+    for endpoint in (e for e in map(Endpoint.named, ROUTES) if not e.embedded):
+        assert told[endpoint.name] == (endpoint.model.split(), list(endpoint.env_keys))
 
 
 def test_every_key_variable_is_withheld(configure):

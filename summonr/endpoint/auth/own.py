@@ -15,8 +15,6 @@ from summonr.endpoint.recent import forget_seat, recent
 from summonr.errors import AuthError, ConfigError
 from summonr.runtime import run_sync
 
-_MODELS_SHOWN = 20
-
 
 def draft_endpoint(name: str, config: Config, url: str | None = None) -> Endpoint:
     """What `add_endpoint` would make of `name` and `url`, to see whether it needs a key."""
@@ -102,6 +100,5 @@ def _pick(endpoint: Endpoint, found: Probe) -> str:
         return endpoint.model
     if len(found.models) == 1:
         return found.models[0]
-    listed = ", ".join(found.models[:_MODELS_SHOWN]) or "none"
-    reason = found.detail or f"The server lists {len(found.models)}: {listed}."
+    reason = found.detail or f"The server lists {found.names() or 'none'}."
     raise ConfigError(f"Pass --model NAME to pick the model of {endpoint.name}. {reason}")

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 Scheme = Literal["bearer", "api_key", "google_key"]
 
@@ -34,6 +34,10 @@ class Auth(Struct, frozen=True, kw_only=True):
     """Header names, each with the claim of the token that fills it. Dots lead to inner claims."""
     exchange_url: str | None = None
     """Trades the sign-in's token for short-lived ones. It gets the endpoint's `headers` too."""
+
+    def without_secret(self) -> "Auth":
+        params = {name: v for name, v in self.token_params.items() if name != "client_secret"}
+        return structs.replace(self, token_params=params)
 
     def __hash__(self) -> int:
         return hash((self.client_id, self.token_url))
