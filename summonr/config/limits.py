@@ -20,6 +20,10 @@ class Limits:
     """Each key of `limits.toml` as an attribute. Times and shares may be fractions."""
 
     cache_ttl: Literal["5m", "1h"]
+    # Zero would divide by zero, or never advance.
+    bytes_per_token: Annotated[int, Meta(gt=0)]
+    classify_diff_chars: Annotated[int, Meta(gt=0)]
+    spinner_secs: Annotated[float, Meta(gt=0)]
 
     def __init__(self, overrides: Mapping[str, Any] | None = None) -> None:
         checked = {key: _checked(key, value) for key, value in (overrides or {}).items()}

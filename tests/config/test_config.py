@@ -14,6 +14,7 @@ from tests.support import ROOT
         ("[limits]\nretrys = 1", "unknown key 'limits.retrys'. Did you mean 'retries'"),
         ('[limits]\nretries = "many"', "limits.retries"),
         ("[limits]\nretries = -1", "limits.retries"),
+        ("[limits]\nbytes_per_token = 0", "limits.bytes_per_token"),
         ('[limits]\ncache_ttl = "2h"', "Use one of"),
         ("[sessions]\nretain_days = 0", "sessions.retain_days"),
         (
