@@ -10,6 +10,7 @@ import msgspec
 from summonr import Config
 from summonr.describe import counted
 from summonr.extend import mcp as servers
+from summonr.extend import module_states
 from summonr_cli.commands.login import show_page
 from summonr_cli.output import json_option, listing, note, say, say_json
 from summonr_cli.settings import load_config
@@ -53,9 +54,11 @@ def add(
 @json_option
 def list_(refresh: bool, as_json: bool) -> None:
     """Show each server's state, its tools and what they add to a request."""
-    found = servers.statuses(load_config(), refresh=refresh, warn=note)
+    config = load_config()
+    found = servers.statuses(config, refresh=refresh, warn=note)
     rows = [msgspec.structs.asdict(each) if as_json else _line(each) for each in found]
     listing(rows, as_json, "No MCP servers. Add one with `summonr mcp add`.")
+    _note_if_off(config)
 
 
 @mcp.command()
@@ -109,9 +112,17 @@ def _pairs(flag: str, words: tuple[str, ...]) -> dict[str, str]:
 def _report(status: servers.Status, config: Config) -> int:
     if status.state == "ready":
         say(f"{status.name}: {counted(status.tools, 'tool')}")
+        _note_if_off(config)
         return 0
     note(f"error: {status.name} {status.state}\nSee [mcp.{status.name}] in {config.file}.")
     return 1
+
+
+def _note_if_off(config: Config) -> None:
+    """Or a server would show as ready, and no session would load it."""
+    for module in module_states(config):
+        if module.name == "mcp" and not module.on:
+            note(f"No session loads these: the {module.source} config turns the mcp module off.")
 
 
 def _line(status: servers.Status) -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 from msgspec import Struct
 
-from summonr.config import Config, expect, read_toml
+from summonr.config import Config, expect, read_toml, suggest
 from summonr.errors import ConfigError
 from summonr.extend.json_file import Json, read_json
 from summonr.extend.mcp.table import Table, from_claude
@@ -64,6 +64,11 @@ def definitions(
     for each in _Reader(config, workspace, warn).others(plugins):
         table = each.table.under(own[each.name]) if each.name in own else each.table
         found.setdefault(each.name, msgspec.structs.replace(each, table=table))
+    for name, table in own.items():
+        # One that names nothing here may be for another project's server, as an approval is.
+        is_stray = name not in found and not table.enabled
+        if is_stray and (near := suggest(name, found.keys() - own.keys(), cutoff=0.75)):
+            warn(f"[mcp.{name}] in {config.file} adjusts no server.{near}")
     return [
         msgspec.structs.replace(each, held=_held(each, config, workspace))
         for _, each in sorted(found.items())

@@ -60,7 +60,7 @@ class Table(Struct, frozen=True, omit_defaults=True):
         if bool(self.command) == bool(self.url):
             raise ConfigError(f"{place} needs either a command or a url.")
         if self.url and not re.match(r"(?i)https?://[^/\s]|\$\{", self.url):
-            raise ConfigError(f"The url of {place} must start with http:// or https://.")
+            raise ConfigError(f"{place} has a bad url: it must start with http:// or https://.")
         return self
 
     def offers(self, tool: str) -> bool:

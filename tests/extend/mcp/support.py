@@ -16,10 +16,11 @@ STANDIN = str(Path(__file__).with_name("standin.py"))
 
 def command(name, *args):
     """A subcommand, run in this process. A new one would spend a second importing `mcp`."""
-    out, err = io.StringIO(), io.StringIO()
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         status = main.invoke(main.load(name), [*map(str, args)], name)
-    return subprocess.CompletedProcess(args, status, out.getvalue(), err.getvalue())
+    texts = (stream.buffer.getvalue().decode() for stream in (out, err))
+    return subprocess.CompletedProcess(args, status, *texts)
 
 
 class Local:

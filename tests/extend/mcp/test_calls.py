@@ -5,10 +5,10 @@ import threading
 
 import pytest
 
-from summonr import Agent, Config, ConfigError, Hook, McpServer, Policy
+from summonr import Agent, Config, ConfigError, Endpoint, Hook, McpServer, Policy
 from summonr.events import ToolProgress
 from summonr.testing import ScriptedModel, call
-from tests.extend.mcp.standin import FORM
+from tests.extend.mcp.standin import FORM, PNG
 from tests.extend.mcp.support import Local, Seen
 
 
@@ -66,6 +66,15 @@ def test_only_images_that_models_take_are_passed_on():
     (finished,) = Seen(call("s__picture"), tools=[Local("picture").server()]).finished
     assert [image.media_type for image in finished.images] == ["image/png"]
     assert "Left out: 6 bytes of image/svg+xml" in finished.output
+
+
+@pytest.mark.parametrize("vision", [True, False])
+def test_an_image_reaches_only_a_model_that_takes_images(vision):
+    with ScriptedModel([call("s__picture"), "Done."]) as model:
+        endpoint = Endpoint(base_url=model.url, model="m", vision=vision)
+        with Agent(endpoint, tools=[Local("picture").server()]) as agent:
+            agent.run("Go")
+    assert (PNG.encode() in model.requests[1].data) == vision
 
 
 def test_progress_keeps_a_call_alive_but_not_for_ever():

@@ -141,6 +141,20 @@ def test_the_commands_add_list_use_and_remove_a_server(home):
     assert (home / "config.toml").read_text().startswith("# Mine\n")
 
 
+def test_a_misspelt_table_does_not_leave_a_server_wide_open_in_silence(workspace):
+    project(workspace, Local(name="github"))
+    tables = {"githbu": {"tools": []}, "gitlab": {"enabled": True}, "far": {"enabled": False}}
+    warnings = Seen(config=Config(mcp=tables)).warnings
+    assert warnings.count("adjusts no server") == 1 and "Did you mean 'github'?" in warnings
+
+
+def test_a_server_is_not_just_called_ready_while_the_module_is_off(home):
+    write_files(home, {"config.toml": "modules.mcp = false\n"})
+    for words in (["add", "s", "--", *Local().command], ["list"]):
+        assert "turns the mcp module off" in command("mcp", *words).stderr
+    assert Seen().tools == []
+
+
 def test_a_failed_add_keeps_its_table(home):
     added = command("mcp", "add", "s", "--", *Local(start="crash").command)
     assert added.returncode == 1 and str(home / "config.toml") in added.stderr
