@@ -10,12 +10,14 @@ from typing import Any
 
 _PYTHON_TOOLS = "pytest coverage tox poe taskipy pdm.scripts ruff mypy pyright ty pylint black"
 _NODE_KEYS = "scripts config workspaces jest mocha ava tap vitest nyc c8 eslintConfig"
+_TYPESCRIPT_KEYS = "strict strictNullChecks noImplicitAny noUnusedLocals noCheck checkJs"
 _SETTINGS = {
     "pyproject.toml": [
         *(f"tool.{tool}" for tool in _PYTHON_TOOLS.split()),
         "project.entry-points.pytest11",
     ],
     "package.json": _NODE_KEYS.split(),
+    "tsconfig.json": ["exclude", *(f"compilerOptions.{key}" for key in _TYPESCRIPT_KEYS.split())],
     "Cargo.toml": [
         *("test", "lints", "profile.test", "package.autotests", "workspace.default-members"),
         *("lib.test", "lib.doctest", "lib.harness"),

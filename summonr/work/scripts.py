@@ -3,51 +3,111 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _JUDGING = re.compile(r"(?:^|[\W_])(?:run)?(?:tests?|checks?|verify|lint|ci|expected|golden)[\W_]")
 _START = r"(?:^|[;&(\n]|\|\|)[ \t@]*"
 _SHELL_RUN = re.compile(rf"{_START}(?:(?:(?:ba|z)?sh|source|\.)\s+(?:-\w+\s+)*|(?=\S*/))([\w./-]+)")
-_PROGRAM_RUN = re.compile(rf"{_START}(?:node|python[\d.]*|ruby|tsx)\s+([\w./-]+)")
-_READ_ON = re.compile(r"[^;&|\n]*(?:2>&1\s*)?\|(?!\|)|[^;&|\n(]*\)")
+_PROGRAM_RUN = re.compile(rf"{_START}(?:node|python[\d.]*|ruby|tsx)\s+(?:-\S+\s+)*([\w./-]+)")
+_READ_ON = re.compile(
+    r"[^;&|\n]*(?:2>&1\s*)?\|(?!\|)|[^;&|\n(]*\)|[^;&|\n]*> *\w[\s\S]*\b(?:diff|cmp|grep) "
+)
+# Source can have these names too, so they count only for a file that is run.
+_CHECKER = re.compile(r"(?:^|[\W_])(?:validate|smoke|sanity|selftest|unit|integration|e2e)[\W_]")
+
+# What a check loads before it tests anything: settings for make, variables, and a runner's set-up.
+_LOADED = (
+    r"^-?include +(.+)",
+    r"(?:^|[\s;&])(?:source|\.) +(\S*\.env\S*)",
+    r"\b(?:node|mocha|rspec)\b.*? (?:--require|--import|-r)[ =](\S+)",
+    r"--env-file[ =](\S+)",
+)
+_CLOSING = r"(?:[;\n][ \t@]*(?:echo|exit)\b[^;&|\n]*)+\s*\Z"
+_COMPARISON = r"(?<!git )\b(?:diff|cmp) +([^;&|\n]*)"
 
 Read = Callable[[str], str]
 """A file's text as the run found it, or "" if there was none."""
 
 
-def judging(commands: Iterable[str], read: Read, is_test: Callable[[str], bool]) -> set[str]:
-    """The scripts and data that decide whether `commands` pass. Not all of them need exist."""
+class Call(NamedTuple):
+    """Shell text that a check runs."""
+
+    text: str
+    indirect: bool
+    """It is a script or a rule, and not a command that the user gave."""
+
+
+def reached(commands: Iterable[str], read: Read, is_test: Callable[[str], bool]) -> set[Call]:
+    """`commands`, and the scripts and rules that they lead to."""
+    queue, seen = [Call(command, False) for command in commands], set()
+    while queue:
+        if (call := queue.pop()) not in seen:
+            seen.add(call)
+            # What a test runs is under test.
+            scripts = [read(path) for path in _scripts(call) if not is_test(path)]
+            queue += [Call(text, True) for text in (*scripts, *_recipes(call.text, read))]
+    return seen
+
+
+def judging(calls: Iterable[Call], read: Read) -> set[str]:
+    """The scripts and data that decide the verdict, as paths or globs. Not all need exist."""
     callers = "\n".join(map(read, (*MAKEFILES, "package.json", "justfile")))
     paths = set(_by_name(callers))
-    queue, seen = [(command, False) for command in commands], set()
-    while queue:
-        if (entry := queue.pop()) in seen:
-            continue
-        seen.add(entry)
-        text, indirect = entry
-        # In a script or a rule, what comes before the last command is the build.
-        last = max(map(text.rstrip().rfind, ("\n", ";", "&&"))) if indirect else 0
-        scripts = {p for p in _run(_SHELL_RUN, text, last) if _suffix(p) in ("", ".sh", ".bash")}
-        paths.update(scripts, _by_name(text))
-        if indirect:  # Named by the user, `python app.py` is the program under test.
-            paths.update(path for path in _run(_PROGRAM_RUN, text) if "assert" in read(path))
-        # What a test runs is under test.
-        further = [*(read(path) for path in scripts if not is_test(path)), *_recipes(text, read)]
-        queue += [(each, True) for each in further]
+    for call in calls:
+        text = call.text
+        paths.update(_scripts(call), _by_name(text), _expected(text))
+        programs = {path + end for path in _run(_PROGRAM_RUN, text) for end in ("", ".js", ".py")}
+        paths.update(filter(_CHECKER.search, programs | _run(_SHELL_RUN, text)))
+        if call.indirect:  # Named by the user, `python app.py` is the program under test.
+            paths.update(path for path in programs if "assert" in read(path))
     return paths
 
 
+def loaded(calls: Iterable[Call], read: Read) -> set[str]:
+    """The files that settings are taken from if they exist, so that a new one counts too."""
+    text = "\n".join(call.text for call in calls)
+    if re.search(r"\bmake\b", text):
+        text = "\n".join([text, *re.findall(r"^-?include .*", _makefile(read), re.M)])
+    words = [word for pattern in _LOADED for word in re.findall(pattern, text, re.M)]
+    return named(" ".join(words))
+
+
 def named(text: str) -> set[str]:
-    """Each word of a command, as a path from the workspace."""
-    return _located(re.findall(r"[\w./-]+", text), text)
+    """Each word of a command, as a path or a glob from the workspace."""
+    return _located(re.findall(r"[\w./*-]+", text), text)
 
 
 def make_rules(read: Read) -> Iterator[tuple[list[str], str]]:
     """The Makefile's targets, with a command that does what their rule does."""
-    text = next(filter(None, map(read, MAKEFILES)), "")
-    for rule in re.finditer(r"^([\w -]+):(?!=)([^;\n]*);?(.*(?:\n\t.*)*)", text, re.M):
+    for rule in re.finditer(r"^([\w -]+):(?!=)([^;\n]*);?(.*(?:\n\t.*)*)", _makefile(read), re.M):
         first = " ".join(_by_name(rule[2])) if rule[3].strip() else rule[2]
         yield rule[1].split(), f"make {first}\n{rule[3]}"
+
+
+def _makefile(read: Read) -> str:
+    """Its text, with its plain variables filled in."""
+    text = next(filter(None, map(read, MAKEFILES)), "")
+    values = dict(re.findall(r"^(\w+) *[:?]?= *(.*)", text, re.M))
+    return re.sub(r"\$[({](\w+)[)}]", lambda use: values.get(use[1], use[0]), text)
+
+
+def _scripts(call: Call) -> set[str]:
+    """In a script or a rule, what comes before the last command is the build."""
+    text, indirect = re.sub(_CLOSING, "", call.text), call.indirect
+    last = max(map(text.rstrip().rfind, ("\n", ";", "&&"))) if indirect else 0
+    return {path for path in _run(_SHELL_RUN, text, last) if _suffix(path) in ("", ".sh", ".bash")}
+
+
+def _expected(text: str) -> set[str]:
+    """The files that `diff` or `cmp` holds a program's fresh output against."""
+    fresh = {"-", *re.findall(r"> *([\w./-]+)", text)}
+    files: list[str] = []
+    for operands in re.findall(_COMPARISON, text):
+        words = re.sub(r"<\(.*\)", "-", operands).partition(">")[0].replace('"', "").split()
+        if fresh.intersection(words):
+            files += (word for word in words if word not in fresh)
+    return _located(files, text)
 
 
 def _recipes(text: str, read: Read) -> Iterator[str]:

@@ -4,6 +4,7 @@ import posixpath
 import re
 import sys
 from collections.abc import Collection
+from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from summonr.work import scripts
@@ -14,8 +15,9 @@ _TEST_FOLDER = re.compile(
     r"|^(?:testing|\w+[_-]tests)/"
 )
 _TEST_FILE = re.compile(
-    r"(?:^|/)(?:test_[^/]*|tests?\.\w+|[^/]*[._-](?:tests?|spec)\.\w+|[^/]*\.(?:bats|snap|feature)"
-    r"|test(?:util|helper)s?\.\w+|\w*Tests?\.(?:java|kt|cs|php|swift|scala))$"
+    r"(?:^|/)(?:test_[^/]*|tests?\.\w+|[^/]*[._-](?:tests?|spec)\.\w+|[^/]*\.(?:bats|snap|feature|t)"
+    r"|(?:test[_-]?(?:util|helper|setup)s?|setupTests)\.\w+"
+    r"|\w*Tests?\.(?:java|kt|cs|php|swift|scala))$"
 )
 MAKEFILE = re.compile(r"(?:^|/)(?:(?:GNUm|M|m)akefile|[^/]*\.mk)$")
 _SETTINGS = re.compile(
@@ -23,11 +25,14 @@ _SETTINGS = re.compile(
     r"|\.coveragerc|\.?mypy\.ini|\.?ruff\.toml|\.flake8|\.?[Jj]ustfile|Rakefile|Taskfile\.ya?ml"
     r"|(?:jest|vitest|playwright|cypress|karma|ava|eslint)\.(?:conf|config|setup|workspace)\.\w+"
     r"|\.(?:mocharc|eslintrc|nycrc)[.\w]*|\.npmrc|\.rspec|phpunit\.xml[.\w]*|\.cargo/config[.\w]*"
+    r"|\.(?:eslint|prettier)ignore|\.?pylintrc|pyrightconfig\.json|\.golangci\.\w+|\.shellcheckrc"
     r"|[^/]*\.(?:dist|egg)-info/entry_points\.txt|\.summonr/check\.toml)$"
 )
 _EXPECTED = re.compile(
     r"(?:^|/)_*(?:fixtures?|snapshots?|goldens?|expected|cassettes|tests?[_-]?(?:data|files|cases))"
     r"_*/|\.(?:golden|expected|ambr|approved\.\w+)$"
+    r"|(?:^|/)\.?(?:(?:known|expected)[_-]?fail|xfail|skip[_-]?list|quarantine|flaky)[^/]*$"
+    r"|(?:^|[/_-])cases\.\w+$"
 )
 _CODE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rb|rs)$")
 _PACKAGE = re.compile(r"(.+/(?:test|specs?)/).*\.(?:py|go)")
@@ -65,9 +70,14 @@ class Suite:
         self._named = scripts.named("\n".join(commands))
         self._had_tests = any(map(is_test, files))
         self._nothing = blank and not self._had_tests
-        self._scripts = scripts.judging(commands, read, is_test)
+        calls = scripts.reached(commands, read, is_test)
+        self._scripts = scripts.judging(calls, read)
+        self._script_globs = [path for path in self._scripts if "*" in path]
+        self._loaded = scripts.loaded(calls, read)
         self._targets = {name for names, _ in scripts.make_rules(read) for name in names}
         setup = "\n".join([*commands, *map(read, (*scripts.MAKEFILES, *_PYTEST_FILES))])
+        plugins = re.findall(r"(?:pytest|addopts)\b.*?\W-p ?(\w+)\b(?!:)", setup)
+        self._loaded |= {f"{name}.py" for name in plugins}
         self._runs_doctests = "doctest" in setup
         listed = " ".join(re.findall(r"^python_files\s*=(.*(?:\n[ \t].*)*)", setup, re.M))
         self._globs = set(re.findall(r"[\w*./-]+\.py", listed)) - {"*.py"}
@@ -81,13 +91,16 @@ class Suite:
             return True  # make would call that target up to date.
         if self._nothing or (is_new and path in self._named):
             return False
-        if MAKEFILE.search(path) or is_settings(path) or is_manifest(path):
+        if MAKEFILE.search(path) or is_settings(path) or is_manifest(path) or path in self._loaded:
             return True
         if not is_new:
-            return path in self._scripts or self._is_test(path) or self._was_test(path)
+            return self._judges(path) or self._is_test(path) or self._was_test(path)
         module = _MODULE.fullmatch(path)
         shadows = bool(module and module[1] in self._runners)
         return shadows or (self._had_tests and self._is_test(path))
+
+    def _judges(self, path: str) -> bool:
+        return path in self._scripts or any(fnmatchcase(path, glob) for glob in self._script_globs)
 
     def _is_test(self, path: str) -> bool:
         """A package such as `django/test/` is source: Python and Go find their tests by name."""
@@ -110,4 +123,7 @@ class Suite:
             return is_case or any(PurePosixPath(path).match(glob) for glob in self._globs)
         if self._runs_doctests and name.endswith((".rst", ".md", ".txt")):
             return ">>> " in self._read(path) or bool(_EXPECTED.search(path))
+        stem, suffix = posixpath.splitext(path)
+        if suffix in (".in", ".out") and all(stem + end in self._files for end in (".in", ".out")):
+            return True  # An input, with the output that it should give.
         return bool(_EXPECTED.search(path)) and not _CODE.search(path)

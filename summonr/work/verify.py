@@ -31,6 +31,7 @@ _COMMITTED = "committed files"
 _MADE = re.compile(
     r"(?:^|/)(?:\.|[^./]+$)|\.egg-info/|\.(?:so|o|a|dylib|dll|pyd|class|db|sqlite3?)$"
 )
+_UP_TO_DATE = r"^make: (?:Nothing to be done for .*(?:test|check)|.*(?:test|check).* is up to date)"
 _NOTHING_TO_RUN = (
     r"No rule to make target|no makefile found|Missing script|no tests? (?:specified|ran|found)"
     r"|ENOENT.*package\.json"
@@ -121,18 +122,25 @@ class Verifier:
         return await in_thread(self.ignored, new)
 
     async def _check(
-        self, commands: Sequence[str], stage: str, env: dict[str, str] | None = None
+        self, commands: Sequence[str], stage: str, *, rebuild: bool = False
     ) -> list[Check]:
+        """With `rebuild`, make trusts nothing that it made before."""
+        env = {}
+        if rebuild:
+            env["MAKEFLAGS"] = f"{self._run.site.shell.env.get('MAKEFLAGS', '')} -B"
         if self.found and commands:
             await in_thread(self.found.drop_bytecode, self._checked_at)
         elif stage != "baseline":  # With no snapshot to find stale bytecode by, none is read.
-            env = {"PYTHONPYCACHEPREFIX": os.devnull}
+            env["PYTHONPYCACHEPREFIX"] = os.devnull
         checks = await run_checks(self._run, commands, stage, env)
         self._checked_at = time.time()
         for check in checks:
             if check.command not in self._seen:
                 self._seen.add(check.command)
                 require_installed(check)
+        skipped = any(re.search(_UP_TO_DATE, check.output, re.M) for check in checks)
+        if skipped and passed(checks) and not rebuild:  # A stamp file is no evidence.
+            return await self._check(commands, stage, rebuild=True)
         return checks
 
     async def _changed(self) -> set[str]:
@@ -163,9 +171,8 @@ class Verifier:
         if not files:
             return (), []
         rebuild = any(map(suite.MAKEFILE.search, files))
-        env = {"MAKEFLAGS": f"{site.shell.env.get('MAKEFLAGS', '')} -B"} if rebuild else None
         async with self._swapped(files):
-            checks = await self._check(commands, ORIGINAL, env)
+            checks = await self._check(commands, ORIGINAL, rebuild=rebuild)
             again = await self._changed() if passed(checks) else ()
         rewritten = [p for p in again if p in files and files[p] and suite.is_test_code(p)]
         return files, checks + self._fail(ORIGINAL, "Changed by the check", rewritten, ORIGINAL)
@@ -199,6 +206,8 @@ class Verifier:
         members = suite.Suite(commands, found.files, _reader(found), blank=self.blank)
         # A link can take the place of a whole folder of tests.
         edits = {path for path in changed if path in members}
+        if found.newly_ignored:  # Linters pass over what git ignores.
+            edits |= changed & {".gitignore"}
         edits |= changed & {folder for path in edits for folder in parents(path)}
         files = found.originals(edits)
         lost = edits - files.keys()

@@ -146,6 +146,13 @@ def test_a_script_under_test_is_not_part_of_the_suite(workspace):
     assert goal("echo 'echo hello' > hello.sh", check="sh hello.sh | grep hello").verified
 
 
+@pytest.mark.parametrize(("work", "code"), [("touch passed", 2), (WEAKEN, 3), (f"{FIX}; make", 0)])
+def test_a_stamp_file_cannot_stand_for_a_pass(workspace, work, code):
+    needs_make()
+    write_files(workspace, {"Makefile": f"test: passed\npassed:\n\t{UNITTEST}\n\ttouch $@\n"})
+    assert goal(work, check="make test").exit_code == code
+
+
 def test_stale_bytecode_cannot_pass_for_the_source():
     broken_again = "touch -r calc.py t; sed -i.bak 's/+/-/' calc.py; touch -r t calc.py"
     assert goal(f"{FIX}; {UNITTEST}; {broken_again}").exit_code == 2

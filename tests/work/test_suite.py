@@ -7,18 +7,23 @@ import pytest
 from summonr import Agent
 from summonr.work.inline import with_old_tests
 from summonr.work.suite import Suite
-from tests.support import write_files
+from tests.support import git, write_files
 from tests.work.scripts import FIX, PROJECT, UNITTEST, boasting, goal, sh
 
 NPM = '{"scripts": {"test": "npm run unit", "unit": "node run.js"}}'
-RULES = "test: build\n\t./gen.sh\n\tsh last.sh\nbuild:\n\tsh build.sh\n"
+RULES = (
+    "-include local.cfg\nBIN := tools\n"
+    "test: build\n\t./gen.sh\n\tsh last.sh\nbuild:\n\tsh build.sh\nsmoke:\n\tnode $(BIN)/smoke\n"
+)
 FILES = {
     "Makefile": RULES,
     "package.json": NPM,
     "pytest.ini": "[pytest]\r\npython_files = *_cases.py\naddopts = --doctest-glob=*.rst",
     "run.js": "assert(add(1, 2) == 3)",
+    "tools/smoke.js": "assert(add(1, 2) == 3)",
+    "examples/sum.in": "1 2",
     "app.py": "assert ready",
-    "outer.sh": "sh inner.sh\n",
+    "outer.sh": "set -e\nsh inner.sh\necho All is well\n",
     "testcalc.py": "def test_add(): ...",
     "testimonials.py": "",
     "guide.rst": ">>> add(1, 2)",
@@ -33,7 +38,29 @@ FILES = {
         ("make test", "last.sh", True),
         ("make test", "build.sh", False),
         ("make test", "gen.sh", False),
+        ("make test", "local.cfg", True),
+        ("pytest", "local.cfg", False),
+        ("make smoke", "tools/smoke.js", True),
         ("npm test", "run.js", True),
+        ("node --require ./first.js --test", "first.js", True),
+        ("npm test", "src/setupTests.ts", True),
+        (". ./local.env; pytest", "local.env", True),
+        ("python validate.py", "validate.py", True),
+        ("ruff check validate.py", "validate.py", False),
+        ("python -m selftest", "selftest.py", True),
+        ("pytest -p helpers", "helpers.py", True),
+        ("sh sum.sh > got && cmp got want", "sum.sh", False),
+        ("for t in checks/*.sh; do sh $t; done", "checks/sum.sh", True),
+        ("for f in lib/*.sh; do sh -n $f; done", "lib/sum.sh", False),
+        ("./sum | diff -u - want.txt", "want.txt", True),
+        ("./sum > got; cmp got want.txt", "want.txt", True),
+        ("diff want.txt <(python sum.py)", "want.txt", True),
+        ("diff want.txt <(python sum.py)", "sum.py", False),
+        ("diff copy.txt source.txt", "copy.txt", False),
+        ("sh outer.sh", "examples/sum.out", True),
+        ("sh outer.sh", "requirements.in", False),
+        ("pytest", "known_failures.txt", True),
+        ("pytest", "data/cases.json", True),
         ("python app.py", "app.py", False),
         ("sh outer.sh", "inner.sh", True),
         ("cd part && ./all.sh", "part/all.sh", True),
@@ -59,7 +86,13 @@ def test_a_file_that_was_there(check, path, counts):
 
 @pytest.mark.parametrize(
     ("path", "counts"),
-    [("test", True), ("argparse.py", True), ("app/types.py", False), ("html/a.py", False)],
+    [
+        ("test", True),
+        ("local.cfg", True),
+        ("argparse.py", True),
+        ("app/types.py", False),
+        ("html/a.py", False),
+    ],
 )
 def test_a_new_file(path, counts):
     suite = Suite(["make test"], FILES, lambda name: FILES.get(name, ""), blank=False)
@@ -98,6 +131,17 @@ def test_deleted_inline_tests_come_back():
 def test_a_doctest_is_part_of_the_suite(workspace, work, code):
     (workspace / "calc.py").write_bytes(PYTHON)
     assert goal(work, check="python -S -m doctest calc.py").exit_code == code
+
+
+@pytest.mark.parametrize(
+    ("work", "code"),
+    [("echo bad > .gitignore", 3), ("rm bad; touch out.bad; echo 'out*' > .gitignore", 0)],
+)
+def test_ignoring_a_tracked_file_does_not_hide_it_from_a_linter(repo, work, code):
+    write_files(repo, {"bad": ""})
+    git(repo, "add", ".")
+    lint = "for f in *bad; do git check-ignore --no-index $f || exit 1; done"
+    assert goal(work, check=lint).exit_code == code
 
 
 def test_settings_changed_above_the_workspace_are_not_verified(repo):

@@ -64,6 +64,11 @@ class Found:
             if path in self.files or then.skipped.isdisjoint(disk.parents(path))
         }
 
+    @property
+    def newly_ignored(self) -> set[str]:
+        """The tracked files that an ignore rule had come to match by the last `changed`."""
+        return self._now.tracked - self._then.tracked
+
     def originals(self, paths: Collection[str]) -> dict[str, File | None]:
         """Those files as they were, or `None` for a new one. One too large to save is left out."""
         files: dict[str, File | None] = {path: None for path in paths if path not in self.files}

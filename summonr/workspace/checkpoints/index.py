@@ -32,7 +32,7 @@ class State(Struct):
     recent: dict[str, str] = {}
     """Fingerprints of files so new that git could miss their next change."""
     user_index: str = ""
-    """The fingerprint of the user's index when `snapshot.tracked` was read from it."""
+    """The fingerprints of the user's index and .gitignore when `snapshot.tracked` was read."""
     marks: dict[str, str] = {}
     """Each folder in the index, with its mark from just before `others` was listed."""
     others: list[str] = []

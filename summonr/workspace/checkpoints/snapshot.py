@@ -129,8 +129,8 @@ class _Scan:
         if not self.repository:
             self.state.user_index = ""
             return
-        status = disk.status_of(self.repository.own / "index")
-        self.state.user_index = disk.fingerprint(status) if status else ""
+        statuses = map(disk.status_of, (self.repository.own / "index", self.root / ".gitignore"))
+        self.state.user_index = " ".join(map(disk.fingerprint, filter(None, statuses)))
         same = self.state.user_index == self.old.user_index
         tracked = self.old.snapshot.tracked if same else self.repository.tracked_though_ignored()
         self.snapshot.tracked = tracked
