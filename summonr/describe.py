@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from summonr.result import Approval, Result
 
-__all__ = ["counted", "plain", "spelt_out", "subject", "summary", "visible"]
+__all__ = ["counted", "diff_lines", "plain", "spelt_out", "subject", "summary", "visible"]
 
 _VALUE_CHARS = 160
+_UNSHOWN_HEADERS = ("index ", "--- ", "+++ ", "new file mode")
 _ESCAPES = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
 _CONTROL = re.compile(_ESCAPES + r"|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -60,3 +62,28 @@ def subject(arguments: dict[str, Any]) -> str:
         if key in arguments:
             return str(arguments[key])
     return " ".join(f"{key}={str(value)[:_VALUE_CHARS]}" for key, value in arguments.items())
+
+
+def diff_lines(text: str) -> Iterator[tuple[str, str]]:
+    """The lines of a unified diff, each after its kind, which in a hunk is its first character.
+
+    A file's header becomes its name, of the kind `file`, and any line that says more is a `note`.
+    """
+    lines, in_header = [*text.rstrip("\n").split("\n"), "", ""], False
+    for line, second, third in zip(lines, lines[1:], lines[2:], strict=False):
+        is_pair = (line[:4], second[:4], third[:2]) == ("--- ", "+++ ", "@@")
+        if line.startswith("diff ") or (is_pair and not in_header):
+            in_header = True
+            yield "file", _file_name(second if is_pair and second != "+++ /dev/null" else line)
+        elif line.startswith("@@") or not in_header:
+            in_header = False
+            yield line[:1], line
+        elif not line.startswith(_UNSHOWN_HEADERS):
+            yield "note", line
+
+
+def _file_name(header: str) -> str:
+    """Git quotes an unusual name, and names a file twice unless it was renamed."""
+    forms = r'diff --git "?a/(.+?)"? "?b/\1"?|diff .* "?b/(.+?)"?|[-+]{3} "?(?:[ab]/)?(.+?)"?'
+    match = re.fullmatch(forms, header)
+    return match[match.lastindex] if match and match.lastindex else header

@@ -6,13 +6,12 @@ keeps the theme's colour and tints are translucent, so that both light and dark 
 
 import functools
 import html
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from markdown_it import MarkdownIt
 
-from summonr.describe import plain
+from summonr.describe import diff_lines, plain
 
 Bundle = dict[str, str]
 
@@ -22,7 +21,13 @@ _BLOCK = (
     f"{_MONO};line-height:1.45;margin:4px 0;padding:6px 8px;border-radius:4px;color:inherit;"
     f"background-color:rgba({GREY},.1);white-space:pre-wrap;overflow-wrap:anywhere"
 )
-_DIFF_TINTS = {"+": GREEN, "-": RED, "@": BLUE}
+_DIFF_STYLES = {
+    "+": f"background-color:rgba({GREEN},.2)",
+    "-": f"background-color:rgba({RED},.2)",
+    "@": f"background-color:rgba({BLUE},.2)",
+    "file": "font-weight:bold",
+    "note": "opacity:.7",
+}
 
 
 class Html(str):
@@ -85,30 +90,10 @@ def clipped(text: str, most: int) -> str:
 
 
 def diff(text: str, most: int) -> Html:
-    """A unified diff in colour, with each file's header cut down to its name."""
-    rows, in_header = [], True
-    lines = clipped(text, most).rstrip("\n").split("\n")
-    for row, following in zip(lines, [*lines[1:], ""], strict=True):
-        if row.startswith("diff ") or (row.startswith("--- ") and following.startswith("+++ ")):
-            in_header = True
-        elif row.startswith("@@"):
-            in_header = False
-        if not in_header:
-            tint = _DIFF_TINTS.get(row[:1])
-            style = f"background-color:rgba({tint},.2)" if tint else ""
-            rows.append(tag("div", row or " ", style=style))
-        elif row.startswith("--- "):
-            rows.append(_file_name(row[4:], following[4:]))
-        elif binary := re.fullmatch("Binary files (.+?) and (.+) differ", row):
-            rows.append(_file_name(binary[1], binary[2], " binary"))
-        elif not row.startswith(("diff ", "index ", "+++ ", "new file mode")):
-            rows.append(tag("div", row, style="opacity:.7"))
+    """A unified diff in colour."""
+    lines = diff_lines(clipped(text, most))
+    rows = (tag("div", line or " ", style=_DIFF_STYLES.get(kind, "")) for kind, line in lines)
     return tag("div", *rows, style=f"{_BLOCK};max-height:32em;overflow:auto") if text else Html()
-
-
-def _file_name(old: str, new: str, note: str = "") -> Html:
-    name = re.sub('^("?)[ab]/', r"\1", old if new == "/dev/null" else new)
-    return tag("div", tag("b", name), faint(note))
 
 
 def table(rows: Sequence[Mapping[str, Any]], *, left: Sequence[str] = ()) -> Html:

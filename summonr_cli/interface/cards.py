@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from summonr import Check, events
 from summonr.config import Limits
-from summonr.describe import counted, subject
+from summonr.describe import counted, diff_lines, subject
 from summonr_cli.interface.text import (
     ACCENT,
     ADDED,
@@ -23,8 +23,7 @@ from summonr_cli.interface.text import (
 
 BAR = "  │ "
 _LEDGER = {"[x]": DIM, "[/]": f"{ACCENT} {BOLD}", "[!]": BAD, "[ ]": ""}
-_DIFF_STYLES = {"+": ADDED, "-": REMOVED, "@": f"{CODE} {DIM}"}
-_FILE_HEADS = ("diff ", "index ", "--- ", "+++ ", "new file", "deleted file")
+_DIFF_STYLES = {"+": ADDED, "-": REMOVED, "@": f"{CODE} {DIM}", "file": BOLD, "note": DIM}
 _ROWS_A_LINE = 3  # A line of minified code would fill the screen.
 
 
@@ -37,7 +36,7 @@ class Card(NamedTuple):
     """The body is a program's output, whose end matters most."""
 
     def is_cut(self, width: int) -> bool:
-        is_long = len(self.body) > (self.most and self.most + 1)
+        is_long = len(self.body) > self.most + 1 if self.most else bool(self.body)
         return is_long or any(width_of(line) > self._room(width) for line in self.body)
 
     def folded(self, width: int) -> list[Line]:
@@ -95,23 +94,8 @@ def thought(text: str, secs: float) -> Card:
 
 
 def diff(text: str, *, names: bool = True) -> list[Line]:
-    """A unified diff, with each file's name in place of its header."""
-    rows: list[Line] = []
-    source, in_head = text.rstrip("\n").split("\n"), True
-    for line, following in zip(source, [*source[1:], ""], strict=True):
-        starts_file = line.startswith("--- ") and following.startswith("+++ ")
-        if line.startswith("diff ") or (starts_file and not (in_head and rows)):
-            path = line.rpartition(" b/")[2] if line[0] == "d" else _path(line, following)
-            rows.append([(BOLD, path)])
-            in_head = True
-        in_head = in_head and not line.startswith("@@")
-        if not (in_head and line.startswith(_FILE_HEADS)):
-            rows.append([(_DIFF_STYLES.get(line[:1], ""), line)])
-    return [row for row in rows if names or row[0][0] != BOLD]
-
-
-def _path(old: str, new: str) -> str:
-    return old[4:].removeprefix("a/") if new == "+++ /dev/null" else new[4:].removeprefix("b/")
+    shown = ((kind, line) for kind, line in diff_lines(text) if names or kind != "file")
+    return [[(_DIFF_STYLES.get(kind, ""), line)] for kind, line in shown]
 
 
 def ledger(text: str) -> list[Line]:
