@@ -123,7 +123,7 @@ class Context:
 
     def _calibrate(self) -> None:
         estimate = self._estimate()
-        # A server that cuts the prompt counts only what it kept.
+        # A server that cuts the prompt counts only what it kept, and a broken one gives any number.
         believed = estimate * self._limit.truncated_share <= self._counted <= sys.maxsize
         self._correction = self._counted - estimate if believed else 0
         if self.rounds is not None:

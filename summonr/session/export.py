@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from summonr.describe import plain
 from summonr.messages import Message
 from summonr.session.records import Said, Summarised, TurnEnded
 
@@ -36,7 +37,7 @@ def _blocks(message: Message) -> Iterator[str]:
     if message.role == "tool":
         yield "Error:" if message.failed else "Result:"
         yield fenced(message.text)
-    elif text := message.text:
+    elif text := plain(message.text):
         yield text if _is_contained(text) else fenced(text)
     for image in message.images:
         yield f"*An image of {len(image.data):,} bytes.*"
@@ -46,18 +47,19 @@ def _blocks(message: Message) -> Iterator[str]:
 
 
 def _is_contained(text: str) -> bool:
-    """Whether `text` has no HTML and no open fence, either of which could take over the page."""
+    """Whether `text` has no HTML, no open fence, and no image for a viewer to fetch unasked."""
     in_code = False
     for line in text.splitlines():
         if re.fullmatch("``` *" if in_code else "```[^`]*", line):
             in_code = not in_code
             continue
         prose = "" if in_code else re.sub("`[^`]+`", "", line)
-        if re.match(r"\s*(```|~~~)", line) or re.search("<[A-Za-z/!?]", prose):
+        if re.match(r"\s*(```|~~~)", line) or re.search(r"<[A-Za-z/!?]|!\[", prose):
             return False
     return not in_code
 
 
 def fenced(text: str, language: str = "text") -> str:
+    text = plain(text)  # First, as a control character could split a run of backticks.
     fence = "`" * max(map(len, re.findall("```+", text)), default=2) + "`"
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from summonr.config import Config, expect
 from summonr.errors import SessionError
@@ -32,12 +32,10 @@ class Session:
     """Get one from `load`, `open`, `list`, `last` or a result. It is read when first needed."""
 
     def __init__(self, journal: Journal) -> None:
-        self.id = journal.id
+        self.id, self.config, self._journal = journal.id, journal.config, journal
         if journal.unwritten:
             self._header = journal.unwritten
-        self._listed_name: str | Literal[False] | None = False  # Saves reading the journal.
-        self._journal = journal
-        self.config = journal.config
+        self._names: Mapping[str, str] | None = None  # From `list`. It saves reading the journal.
         self._loaded: State | None = None
         self._damaged = 0
         self._writing = False
@@ -87,17 +85,18 @@ class Session:
         sessions = [cls(Journal(config, id)) for id in catalog.latest(config, archived=archived)]
         names = catalog.names(config)
         for session in sessions:
-            session._listed_name = names.get(session.id)
+            session._names = names
         return sessions
 
     @classmethod
     def last(cls, workspace: str | Path = ".", config: Config | None = None) -> Session:
         """The session that last worked in `workspace`."""
-        config, folder = config or Config.load(), Path(workspace).resolve()
+        config, folder = config or Config.load(), clean(str(Path(workspace).resolve()))
         for archived in (False, True):  # The archive is read only if it has to be.
             for id in catalog.latest(config, archived=archived):
+                session = cls(Journal(config, id))
                 with contextlib.suppress(SessionError):
-                    if (session := cls(Journal(config, id)))._header.workspace == str(folder):
+                    if session._header.workspace == folder:
                         return session
         raise SessionError(
             f"No session has worked in {folder}. Start one, or pick one from `summonr sessions`."
@@ -122,9 +121,9 @@ class Session:
 
     @property
     def name(self) -> str | None:
-        if self._loaded or self._listed_name is False:
+        if self._loaded or self._names is None:
             return self._state.name
-        return self._listed_name
+        return self._names.get(self.id)
 
     @property
     def workspace(self) -> Path:
@@ -150,7 +149,8 @@ class Session:
 
     def records(self, *, undone: bool = False) -> Iterator[r.Record]:
         """The journal's records in order, without those of undone turns unless asked."""
-        state, records = self._state if self._writing else self._catch_up(), self._journal.replay()
+        state = self._state if self._writing else self._catch_up()
+        records = self._journal.replay()
         return records if undone else state.live(records)
 
     @property
@@ -203,7 +203,7 @@ class Session:
         name = _checked(name, self.config)
         with self._held():
             old = self.name
-            if self._journal.unwritten:
+            if self._journal.unwritten and not catalog.named(self.config, name):
                 self.append()  # Only a stored session can hold a name.
             if (owner := catalog.claim(self.config, name, self.id)) != self.id:
                 raise SessionError(
@@ -265,15 +265,11 @@ class Session:
 
     def append(self, *records: r.Record) -> None:
         """Store the records in one write. If that fails, the session is as it was."""
-        with self._mutex:
-            if not self._writing:
-                with self.writing():
-                    return self.append(*records)
+        with self._mutex, self._held():
             state = self._state
             self._journal.append(records)
             for record in records:
                 state.apply(record)
-        return None
 
     def _held(self) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext() if self._writing else self.writing()

@@ -167,7 +167,7 @@ def test_a_killed_session_resumes_with_every_finished_record():
 
 def test_text_that_is_not_unicode_is_stored(tmp_path):
     session = Session.open("odd", workspace=tmp_path / "caf\udce9")
-    assert Session.load("odd") == session
+    assert Session.load("odd") == Session.last(tmp_path / "caf\udce9") == session
 
 
 def test_a_version_1_journal_opens_and_resumes(home, talk):

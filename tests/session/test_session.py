@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from summonr import Agent, Config, ConfigError, Session, SessionError
+from summonr.describe import plain
 from summonr.session import find
 from summonr.session.journal import Journal
 from summonr.testing import ScriptedModel, call
@@ -187,3 +188,16 @@ def test_a_deleted_session_leaves_no_title_in_the_index(talk, home):
     assert find(Config()) == find(Config(), archived=True) != []
     session.delete()
     assert not list(home.glob("*.index"))
+
+
+def test_a_refused_name_stores_no_empty_session():
+    taken = Session.open("taken")
+    with pytest.raises(SessionError, match="already named"):
+        Session.new(".", Config()).rename("taken")
+    assert Session.list() == [taken]
+
+
+@pytest.mark.parametrize("text", ["![a](https://example.com/a.png)", "!\x00[a](b)", "<\x1b[0mb>"])
+def test_an_export_makes_no_viewer_fetch_an_image_or_obey_an_escape(talk, text):
+    session, _, _ = talk("Show", text)
+    assert session.to_markdown().endswith(f"```text\n{plain(text)}\n```\n")
