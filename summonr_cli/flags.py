@@ -9,6 +9,7 @@ from click import Option
 from msgspec import Struct
 
 from summonr import __version__
+from summonr_cli import completion
 from summonr_cli.main import COMMANDS
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
@@ -49,11 +50,11 @@ class Flags(Struct, kw_only=True):
     trace: bool
 
 
-def _first_words(context: click.Context, _: object, start: str) -> list[str]:
-    from summonr import Config
-    from summonr.endpoint import endpoint_names
-
-    return [word for word in (*COMMANDS, *endpoint_names(Config.load())) if word.startswith(start)]
+def _filled(_: click.Context, __: object, value: str | None) -> str | None:
+    """An unset shell variable must not pick another folder, session or model without a word."""
+    if value == "":
+        raise click.BadParameter("it is empty. Give a value, or leave the flag out.")
+    return value
 
 
 def _show_completion(context: click.Context, _: object, shell: str | None) -> None:
@@ -85,16 +86,20 @@ _EXISTING = click.Path(exists=True, file_okay=False)
 _FILE = click.Path(dir_okay=False)
 _AT_ONCE: dict[str, Any] = {"is_eager": True, "expose_value": False}
 PARAMS = [
-    click.Argument(["words"], nargs=-1, metavar="[ENDPOINT] [PROMPT]", shell_complete=_first_words),
-    _value("-e --endpoint", "NAME", "The endpoint that answers."),
-    _value("--model", "ID", "Its model."),
+    click.Argument(
+        ["words"], nargs=-1, metavar="[ENDPOINT] [PROMPT]", shell_complete=completion.first_words
+    ),
+    _value(
+        "-e --endpoint",
+        "NAME",
+        "The endpoint that answers.",
+        callback=_filled,
+        shell_complete=completion.endpoints,
+    ),
+    _value("--model", "ID", "Its model.", callback=_filled),
     _value("--effort", "LEVEL", f"One of {', '.join(EFFORTS)}.", type=click.Choice(EFFORTS)),
     _value("-w --workflow", "NAME", "A saved workflow: an endpoint for each role."),
-    _value(
-        "-p --print prompt",
-        "[PROMPT]",
-        "Run one turn and print the reply.",
-    ),
+    _value("-p --print prompt", "[PROMPT]", "Run one turn and print the reply."),
     _value(
         "--attach", "FILE", "Send a file or an image. Repeats.", multiple=True, type=click.Path()
     ),
@@ -113,13 +118,26 @@ PARAMS = [
         "--report", "PATH", "Write a .json, .md or .xml report. Repeats.", multiple=True, type=_FILE
     ),
     _switch("-c --continue resume", "Continue the last session in this folder."),
-    _value("--session", "REF", "Continue the session with this name, id or prefix."),
+    _value(
+        "--session",
+        "REF",
+        "Continue the session with this name, id or prefix.",
+        callback=_filled,
+        shell_complete=completion.sessions,
+    ),
     _switch("--fork", "Continue in a copy of that session."),
-    _value("--name", "TEXT", "Name the session."),
+    _value("--name", "TEXT", "Name the session.", callback=_filled),
     _value("--max-tokens", "N", "Stop at this many tokens.", type=int),
     _value("--max-secs", "N", "Stop after this many seconds.", type=float),
     _value("--max-usd", "N", "Spend no more than this many dollars.", type=float),
-    _value("-C folder", "DIR", "Work in this folder.", default=os.curdir, type=_FOLDER),
+    _value(
+        "-C folder",
+        "DIR",
+        "Work in this folder.",
+        default=os.curdir,
+        type=_FOLDER,
+        callback=_filled,
+    ),
     _value(
         "--add-dir", "DIR", "Allow work in this folder too. Repeats.", multiple=True, type=_EXISTING
     ),

@@ -28,21 +28,18 @@ def run_headless(agent: Agent, task: Any, flags: Flags) -> int:
         try:
             result = agent.run(task, attachments=flags.attach)
         except SummonrError as error:
-            if flags.as_json:
-                partial = error.result and error.result.to_dict()
-                say_json({"type": "error", "message": str(error), "result": partial})
-            _write_reports(error.result, flags)
+            if error.result:
+                _write_reports(error.result, flags)
             raise
     _write_reports(result, flags)
     if signals:
         return 128 + signals[0]
-    if result.usage.total:
+    if result.ok and result.usage.total:
         remember(agent.endpoint, agent.config)
     sweep(agent.config, keep=agent.session)
     return result.exit_code
 
 
-def _write_reports(result: Result[Any] | None, flags: Flags) -> None:
+def _write_reports(result: Result[Any], flags: Flags) -> None:
     for path in flags.report:
-        if result:
-            result.write_report(path)
+        result.write_report(path)

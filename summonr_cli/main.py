@@ -101,9 +101,10 @@ def _refuse_dashed_values(command: click.Command, args: Sequence[str]) -> None:
     for word, following in itertools.pairwise(args):
         if word == "--":
             break
-        is_prompt = word in ("-p", "--print") and " " in following
-        if (word in takes_value or is_prompt) and following.startswith("-") and following != "-":
-            word = "--print" if is_prompt else word
+        word = "--print" if word == "-p" else word
+        # These two may stand alone before a flag, and no flag has a space in it.
+        is_text = word in ("--print", "--goal") and " " in following
+        if (word in takes_value or is_text) and following.startswith("-") and following != "-":
             raise click.UsageError(
                 f"{word} needs a value, and '{following}' looks like a flag. "
                 f"If it is the value, write {word}={following}."

@@ -1,9 +1,10 @@
 """Plain output. Text from models, tools and files never reaches a terminal as control codes."""
 
+import re
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TextIO
 
 import click
 import msgspec
@@ -24,7 +25,12 @@ def note(text: str) -> None:
 
 
 def say_json(value: object) -> None:
-    print(msgspec.json.encode(value, enc_hook=str).decode(), flush=True)
+    say_encoded(msgspec.json.encode(value, enc_hook=str).decode())
+
+
+def say_encoded(json: str) -> None:
+    """As UTF-8 in any locale, and with escapes for the control characters that JSON allows."""
+    click.echo(re.sub("[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", json).encode())
 
 
 def listing(
@@ -37,11 +43,16 @@ def listing(
         note(empty)
     else:
         lines = [[_cell(value) for value in row.values()] for row in rows]
-        if header or sys.stdout.isatty():
+        if header or is_terminal(sys.stdout):
             lines.insert(0, [key.upper().replace("_", " ") for key in rows[0]])
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         table = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
         print("\n".join(table), flush=True)
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    """A standard stream is `None` when the caller has closed it."""
+    return stream is not None and stream.isatty()
 
 
 def when(at: float) -> str:

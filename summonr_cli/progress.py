@@ -8,7 +8,7 @@ from typing import Any
 from summonr import Agent, Result, events
 from summonr.describe import plain, subject, summary
 from summonr.endpoint.auth import key_source
-from summonr_cli.output import note, say
+from summonr_cli.output import is_terminal, note, say
 
 _WIDTH = 160
 _FAILED_CHECK_LINES = 20
@@ -18,7 +18,7 @@ class Progress:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         # A pipe gets the final reply and nothing else.
-        self._live = bool(sys.stdout) and sys.stdout.isatty()
+        self._live = is_terminal(sys.stdout)
         self._text: list[str] = []
 
     def show(self, event: events.Event) -> None:
@@ -28,7 +28,9 @@ class Progress:
                 print(plain(event.text), end="", flush=True)
         elif isinstance(event, events.Finished):
             self._finish(event.result)
-        elif line := self._header() if isinstance(event, events.Started) else line_for(event):
+        elif isinstance(event, events.Started):
+            note(self._header())
+        elif line := line_for(event):
             self._end_text(keep=isinstance(event, events.ToolStarted))
             note(line)
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import select
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +15,7 @@ import click
 
 from summonr_cli.flags import PARAMS, Flags, RunCommand
 from summonr_cli.main import COMMANDS, settled
-from summonr_cli.output import note
+from summonr_cli.output import is_terminal, note, say_json
 
 if TYPE_CHECKING:
     from summonr import Agent, Config, Goal, Session, Steps
@@ -22,41 +24,53 @@ if TYPE_CHECKING:
 @click.command(cls=RunCommand, params=PARAMS)
 def summonr(**given: Any) -> int:
     """A coding agent that works until the project's own check passes."""
-    from summonr_cli.settings import load_config
+    from summonr import SummonrError
 
     flags = Flags(**given)
+    try:
+        return _run(flags)
+    except SummonrError as error:
+        if flags.as_json:
+            partial = error.result and error.result.to_dict()
+            say_json({"type": "error", "message": str(error), "result": partial})
+        raise
+
+
+def _run(flags: Flags) -> int:
+    from summonr_cli.settings import load_config
+
     config = load_config(trust=flags.trust)
     flags.attach = tuple(map(os.path.abspath, flags.attach))  # As typed here, whatever -C says.
     prompt = _split_words(flags, config)
     _refuse_conflicts(flags, prompt)
-    if _is_interactive(flags):
+    with _opened(flags, config) as session:
+        if not _is_interactive(flags):
+            return _run_once(flags, prompt, session, config)
         from summonr_cli.interface import run_interface
 
         return run_interface(
-            functools.partial(_agent, flags),
+            functools.partial(_agent, flags, session=session),
             config,
             prompt,
             workspace=Path(flags.folder).resolve(),
             attachments=flags.attach,
             named=bool(flags.endpoint),
         )
-    return _run_once(flags, prompt, config)
 
 
 def _is_interactive(flags: Flags) -> bool:
-    on_terminal = bool(sys.stdin) and sys.stdin.isatty() and sys.stdout.isatty()
     wants_one_run = flags.prompt is not None or flags.as_json or flags.report or _is_checked(flags)
-    return on_terminal and not wants_one_run
+    return is_terminal(sys.stdin) and is_terminal(sys.stdout) and not wants_one_run
 
 
-def _run_once(flags: Flags, prompt: str, config: Config) -> int:
+def _run_once(flags: Flags, prompt: str, session: Session, config: Config) -> int:
     from summonr_cli.headless import run_headless
 
     for path in flags.report:
         from summonr import report_format
 
         report_format(path)  # A bad name is refused before any model is paid.
-    agent = _agent(flags, config=config)
+    agent = _agent(flags, session=session, config=config)
     settled()
     with agent:
         return run_headless(agent, _task(flags, prompt, agent), flags)
@@ -76,11 +90,13 @@ def _split_words(flags: Flags, config: Config) -> str:
         flags.endpoint = words.pop(0)
     if words and has_task:
         raise click.UsageError(f"Unexpected word '{words[0]}'. Put the whole text in quotes.")
-    lone = len(flags.words) == len(words) == 1 and flags.prompt is None and " " not in words[0]
-    if lone and (near := suggest(words[0], [*COMMANDS, *endpoint_names(config)], cutoff=0.75)):
-        raise click.UsageError(
-            f"There is no command or endpoint '{words[0]}'.{near} To send it as a prompt, use -p."
-        )
+    if len(flags.words) == len(words) == 1 and flags.prompt is None and " " not in words[0]:
+        known = [*COMMANDS, *endpoint_names(config), "--help", "--version"]
+        if near := suggest(words[0], known, cutoff=0.75):
+            raise click.UsageError(
+                f"There is no command or endpoint '{words[0]}'.{near} "
+                "To send it as a prompt, use -p."
+            )
     return flags.prompt or " ".join(words)
 
 
@@ -131,16 +147,17 @@ def _agent(flags: Flags, **overrides: Any) -> Agent:
         from summonr import Tracer
 
         options["tracer"] = Tracer.otlp()
-    if "session" in overrides:
-        return Agent(**options | overrides)
-    agent = Agent(**options | overrides, session=_session(flags, overrides["config"]))
-    if flags.name:
-        agent.session.rename(flags.name)
-    return agent
+    return Agent(**options | overrides)
 
 
-def _session(flags: Flags, config: Config) -> Session | None:
-    from summonr import Session
+@contextlib.contextmanager
+def _opened(flags: Flags, config: Config) -> Iterator[Session]:
+    """The session that the flags ask for.
+
+    A fork or a name is stored before the first turn. If the run is refused before that, the new
+    session goes again, or it would hold on to the name and be the one that `-c` continues.
+    """
+    from summonr import Session, SummonrError
 
     folder = Path(flags.folder).resolve()
     if flags.resume:
@@ -148,8 +165,20 @@ def _session(flags: Flags, config: Config) -> Session | None:
     elif flags.session:
         session = Session.load(flags.session, config)
     else:
-        return None
-    return session.fork(folder) if flags.fork else session
+        session = Session.new(folder, config)
+    if flags.fork:
+        session = session.fork(folder)
+    is_stored_early = flags.fork or (flags.name and not (flags.resume or flags.session))
+    last_turn = session.turns[-1:]
+    try:
+        if flags.name:
+            session.rename(flags.name)
+        yield session
+    except BaseException:
+        if is_stored_early and session.turns[-1:] == last_turn and not session.undone:
+            with contextlib.suppress(SummonrError):
+                session.delete()
+        raise
 
 
 def _checked_task(flags: Flags, session: Session) -> Goal | Steps:

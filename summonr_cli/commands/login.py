@@ -10,17 +10,14 @@ import webbrowser
 import click
 
 from summonr import Config, Endpoint
-from summonr.endpoint import auth, browse, endpoint_names
+from summonr.endpoint import auth, browse
+from summonr_cli import completion
 from summonr_cli.output import json_option, listing, note, say
 from summonr_cli.settings import load_config
 
 
-def _names(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
-    return [name for name in endpoint_names(Config.load()) if name.startswith(start)]
-
-
 @click.command()
-@click.argument("name", required=False, shell_complete=_names)
+@click.argument("name", required=False, shell_complete=completion.endpoints)
 @click.option("--url", metavar="URL", help="Add your own OpenAI-compatible server, or move it.")
 @click.option("--model", metavar="MODEL", help="Your server's model, or the one --default saves.")
 @click.option("--key", "wants_key", is_flag=True, help="Ask for an API key, or read it from stdin.")
@@ -58,7 +55,7 @@ def login(
 
 
 @click.command()
-@click.argument("name", shell_complete=_names)
+@click.argument("name", shell_complete=completion.endpoints)
 @click.option("--remove", is_flag=True, help="Also delete this endpoint of yours from the config.")
 def logout(name: str, remove: bool) -> None:
     """Forget an endpoint's key and sign-in."""

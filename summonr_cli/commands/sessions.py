@@ -1,6 +1,5 @@
 """`sessions`, `export` and `profile`."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +7,8 @@ import click
 
 from summonr import Config, Session, SessionError
 from summonr.session import Listed, Profile, find
-from summonr_cli.output import json_option, listing, note, say, say_json, when
+from summonr_cli import completion
+from summonr_cli.output import json_option, listing, note, say, say_encoded, say_json, when
 from summonr_cli.settings import load_config
 
 _FORMATS = {"secs": "{:.2f}", "tool_secs": "{:.2f}", "cache_hit": "{:.0%}", "cost": "${:.4f}"}
@@ -40,20 +40,19 @@ def _row(session: Listed) -> dict[str, Any]:
 
 
 @click.command()
-@click.argument("ref", required=False)
+@click.argument("ref", required=False, shell_complete=completion.sessions)
 @click.option("--json", "as_json", is_flag=True, help="Print the journal, one record a line.")
 def export(ref: str | None, as_json: bool) -> None:
     """Print the session REF (a name, an id or a prefix), or the last one here, as Markdown."""
     session = chosen_session(ref, load_config())
-    if as_json:  # JSON leaves these control characters as they are, and a terminal obeys them.
-        text = re.sub("[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", session.to_jsonl())
-        click.echo(text.encode(), nl=False)
+    if as_json:
+        say_encoded(session.to_jsonl().rstrip())
     else:
         say(session.to_markdown().rstrip())
 
 
 @click.command()
-@click.argument("ref", required=False)
+@click.argument("ref", required=False, shell_complete=completion.sessions)
 @click.option("--all", "everything", is_flag=True, help="Add up every session.")
 @click.option("--last", type=click.IntRange(1), metavar="N", help="Add up the last N sessions.")
 @json_option

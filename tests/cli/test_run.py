@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from summonr import __version__
-from summonr.testing import call, fail
+from summonr import Session, __version__
+from summonr.testing import call, fail, reply
 from tests.support import SLOW, SUMMONR, alive, eventually, pid_of_slow, summonr
 
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -75,6 +75,10 @@ def test_continue_resumes_the_last_session_here_and_the_last_of_a_pair_wins(mode
     ("args", "message"),
     [
         (["sesions"], "Did you mean 'sessions'"),
+        (["help"], "Did you mean '--help'"),
+        (["--goal", "- fix a"], "--goal=- fix a"),
+        (["-C", "", "-p", "hi"], "'-C': it is empty"),
+        (["--session=", "-p", "hi"], "'--session': it is empty"),
         (["locl", "-p", "hi"], "local"),
         (["--name", "-x", "-p", "hi"], "--name needs a value"),
         (["--nope"], "--nope"),
@@ -100,6 +104,46 @@ def test_a_401_exits_1_and_is_the_last_json_line(model):
     assert json.loads(done.stdout.splitlines()[-1])["type"] == "error"
 
 
+def test_an_error_before_the_run_is_a_json_line_too(model):
+    done = summonr("--session", "nope", "-p", "hi", "--json")
+    assert done.returncode == 1 and "'nope'" in json.loads(done.stdout)["message"]
+
+
+def test_json_is_utf_8_in_any_locale_and_holds_no_control_character(model):
+    model.add("한글 \x9b2J")
+    done = summonr("-p", "hi", "--json", env=os.environ | {"PYTHONIOENCODING": "latin-1"})
+    assert "\x9b" not in done.stdout
+    assert json.loads(done.stdout.splitlines()[-1])["result"]["text"] == "한글 \x9b2J"
+
+
+def test_ci_result_lists_a_call_that_needs_approval_and_never_waits(model, home, workspace):
+    (home / "policy.toml").write_text('ask = ["touch"]\n')
+    model.add(call("run_command", command="touch made"), "Refused.")
+    done = summonr("-p", "Go")
+    assert "denied: run_command touch made" in done.stderr and not (workspace / "made").exists()
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        ["--name", "taken", "-p", "hi"],
+        ["--name", "free", "--attach", "missing", "-p", "hi"],
+        ["-c", "--fork", "-e", "nowhere", "-p", "hi"],
+    ],
+)
+def test_a_refused_run_leaves_no_session_for_continue_to_pick(model, args):
+    taken = Session.open("taken")
+    assert summonr(*args).returncode == 1
+    assert Session.list() == [taken]
+
+
+def test_a_named_run_that_fails_keeps_its_session_and_is_not_the_last_used(model, home):
+    model.add(fail(400, "No"), reply("Late.", delay=60))
+    assert summonr("--name", "kept", "-p", "hi").returncode == 1
+    assert summonr("--session", "kept", "--max-secs", "0.2", "-p", "again").returncode == 3
+    assert len(Session.load("kept").turns) == 2 and not (home / "recent.json").exists()
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_ends_the_command_and_exits_128_plus_its_number(model, workspace, number):
     model.add(SLOW)
@@ -120,9 +164,14 @@ def test_version_and_help():
 
 @pytest.mark.parametrize(
     ("line", "offered"),
-    [("summonr lo", {"local", "login", "logout"}), ("summonr sessions --a", {"--all"})],
+    [
+        ("summonr lo", {"local", "login", "logout"}),
+        ("summonr sessions --a", {"--all"}),
+        ("summonr --session ni", {"nightly"}),
+    ],
 )
 def test_shell_completion(model, line, offered):
+    Session.open("nightly")
     shell = {"COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
     done = summonr(env=os.environ | shell | {"_SUMMONR_COMPLETE": "bash_complete"})
     assert {row.partition(",")[2] for row in done.stdout.splitlines()} == offered
