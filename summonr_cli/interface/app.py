@@ -94,12 +94,13 @@ class Interface:
     def greet(self) -> None:
         """The header, and the end of the conversation so far."""
         seat = self.seat
-        self.screen.show(
-            status.header(seat.current, seat.workspace, with_rule=not seat.is_switched)
-        )
+        self.screen.show(status.header(seat.current, seat.workspace, seat.rule))
         if not seat.current:
             self.screen.say(NOT_SET_UP, WARN)
-        elif seat.current.session.turns:
+            return
+        for note in seat.current.choice.notes:  # Before a prompt goes to the wrong provider.
+            self.screen.say(note, WARN)
+        if seat.current.session.turns:
             self.transcript.recall(seat.current.session)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -138,13 +139,16 @@ class Interface:
                 log.record(event)
                 if isinstance(event, events.Steered):
                     event = self._as_typed(agent, event)
-                self.transcript.show(event)
+                if not (isinstance(event, events.Notice) and event.text in agent.choice.notes):
+                    self.transcript.show(event)
 
             agent.on_event, agent.approve, agent.answer = show, self.approve, self._answer
-            self._running, is_done, turns = agent, False, len(agent.session.turns)
+            self._running = agent
+            turns, is_done = len(agent.session.turns), False
             try:
                 run = agent.arun(task, attachments=attachments) if task else agent.acompact()
-                is_done = (result := await run).ok
+                result = await run
+                is_done = result.ok
             except SummonrError as error:
                 if len(agent.session.turns) == turns:
                     raise
@@ -152,7 +156,7 @@ class Interface:
             finally:
                 self._running = None
                 self._take_back(agent, resend=is_done)
-        if result.usage.total:
+        if result.ok and result.usage.total:
             remember(agent.endpoint, agent.config)
 
     # What the user sends
@@ -204,7 +208,8 @@ class Interface:
 
     def _take_back(self, agent: Agent, *, resend: bool) -> None:
         """Deal with what was typed during a run and did not reach it."""
-        self._waiting.extendleft(self._steering[::-1][: len(agent.unsent())])
+        latest_first = self._steering[::-1]
+        self._waiting.extendleft(latest_first[: len(agent.unsent())])
         self._steering.clear()  # The run refused the others, and said why.
         if not resend:
             self._unqueue()

@@ -158,7 +158,8 @@ class Picker(Dialog[T]):
         start: Any = None,
         hint: str = "",
     ) -> None:
-        super().__init__(title, f"↑↓ move · enter picks · {hint and f'{hint} · '}esc closes")
+        hints = ("↑↓ move", "enter picks", hint, "esc closes")
+        super().__init__(title, " · ".join(filter(None, hints)))
         self._most, self._top, self._at = most, 0, 0
         self._found: list[tuple[T, Line]] = []
         self.offer(choices, start)

@@ -21,11 +21,14 @@ class Seat:
         """The settings as they are on disk. The agent keeps those that it was built with."""
         self._modules = {"task": True} | config.modules  # A switch waits for the next process.
         self.current: Agent | None = None
-        self.is_switched = False
+        self.rule = ""
+        """The rule that chose the endpoint, until the user switches."""
         self.is_planning = False
         self._effort: Effort | None = None
+        self._picked_workflow = False
         try:
             self.current = self._build()
+            self.rule = self.current.choice.rule
         except AuthError:
             if required:
                 raise
@@ -52,13 +55,14 @@ class Seat:
             self.agent.configure(endpoint=name, model=model)  # Its jobs and servers keep running.
         else:
             self._replace(endpoint=name, model=model, effort=None)
-        self.is_switched, self._effort = True, None
+        self.rule, self._effort = "", None
         remember(self.agent.endpoint, self.config)
 
     def set_workflow(self, workflow: Workflow | None) -> None:
         if not self._knows_endpoints():
             self.open(self.agent.session)
         self.agent.configure(workflow=workflow)
+        self._picked_workflow = True
 
     def open(self, session: Session | None) -> None:
         """Move to `session`, or to a new one."""
@@ -106,10 +110,11 @@ class Seat:
 
     def _replace(self, **given: Any) -> None:
         if old := self.current:
-            given = {"session": old.session, "workflow": old.workflow, "budget": old.budget} | given
+            given = {"session": old.session, "budget": old.budget} | given
+            # A new session starts with the default workflow, unless the user has picked another.
+            if given["session"] or self._picked_workflow:
+                given["workflow"] = old.workflow or Workflow()
         new = self._build(**given)
-        if old and given["workflow"] is None:
-            new.configure(workflow=None)  # To the constructor, `None` means the saved default.
         self.close()
         self.current = new
         if self.is_planning:

@@ -11,28 +11,26 @@ from summonr_cli.interface.text import ACCENT, BOLD, DIM, WARN, Line, amount, ce
 _FULL_SHARE = 0.8
 
 
-def header(agent: Agent | None, workspace: Path, *, with_rule: bool) -> list[Line]:
+def header(agent: Agent | None, workspace: Path, rule: str) -> list[Line]:
     top = [(f"{ACCENT} {BOLD}", "summonr"), (DIM, f" {__version__}  {_short(workspace)}")]
     if not agent:
         return [top]
     endpoint, session = agent.endpoint, agent.session
-    seat = [("", f"{endpoint.name or endpoint.host} · {endpoint.model}")]
-    rule = f" ({agent.choice.rule})" if with_rule else ""
-    return [top, [*seat, (DIM, rule), (DIM, f" · {session.name}" if session.name else "")]]
+    remarks = (f" ({rule})" if rule else "") + (f" · {session.name}" if session.name else "")
+    return [top, [("", f"{endpoint.name or endpoint.host} · {endpoint.model}"), (DIM, remarks)]]
 
 
 def footer(agent: Agent, effort: str | None, branch: str, width: int) -> Line:
     """The seat on the left and the spending on the right. The left gives way first."""
-    endpoint, roles = agent.endpoint, agent.workflow.roles if agent.workflow else {}
     left = (
-        endpoint.model,
-        effort and effort_levels(endpoint) and f"effort {effort}",
-        roles and "workflow",
+        agent.endpoint.model,
+        f"effort {effort}" if effort and effort_levels(agent.endpoint) else "",
+        "workflow" if agent.workflow and agent.workflow.roles else "",
         branch,
     )
     spent, is_full = _spending(agent)
-    line = [(WARN, "  read-only" * agent.policy.read_only)]
-    line.append((DIM, "  " + " · ".join(part for part in left if isinstance(part, str) and part)))
+    line = [(WARN, "  read-only")] if agent.policy.read_only else []
+    line.append((DIM, "  " + " · ".join(filter(None, left))))
     return [
         *clip(line, max(width - cells(spent) - 3, 12)),
         (WARN if is_full else DIM, f"   {spent}"),

@@ -9,7 +9,7 @@ import pytest
 from summonr.testing import ScriptedModel
 from tests.endpoint.auth.conftest import provider  # noqa: F401
 from tests.endpoint.auth.provider import query
-from tests.interface.terminal import DOWN, ENTER, ESC, READY, RIGHT, TAB
+from tests.interface.terminal import DOWN, ENTER, ESC, POINTER, READY, RIGHT, TAB
 
 
 @pytest.fixture
@@ -54,6 +54,19 @@ def test_model_and_effort(start, model, other, home):
     start("other").see("effort medium")
 
 
+def test_the_header_keeps_its_rule_and_a_new_session_takes_the_default_workflow(
+    start, model, settings
+):
+    settings(f'default = "gone"\n{model.table}[workflows.w]\nscout = "local"\n')
+    model.add("Hi.")
+    t = start()
+    t.see("(first set up)", "Skipped the default endpoint 'gone'")
+    assert "Skipped" not in t.do("Hello", "Hi.")
+    t.do("/workflow default w", "New sessions")
+    t.do("/new", "local · scripted (first set up)")
+    assert re.search("scout +local", t.do("/workflow show", "scout"))
+
+
 def test_workflow_verbs_and_card(start, model, other, home):
     t = start("local", size=(50, 160))
     t.do("/workflow list", "No workflow is saved")
@@ -93,7 +106,13 @@ def test_a_first_start_offers_login_and_adds_a_server(start, settings, home):
         t.see("No endpoint is set up yet")
         t.refused("Hello", "error: No endpoint")
         t.enter("/login", "Set up an endpoint")
-        t.press("zai", "zai-intl", "[ coding plan ] [ API key ]", "[ international ] [ China ]")
+        t.press(
+            "zai",
+            f"{POINTER} zai",
+            "zai-intl",
+            "[ coding plan ] [ API key ]",
+            "[ international ] [ China ]",
+        )
         t.click("[ China ]", "zai-cn ")
         t.press(RIGHT, "zai-cn-api")
         assert saved(home)["provider"]["zai"] == {"region": "cn", "access": "api"}
