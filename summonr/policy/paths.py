@@ -84,7 +84,11 @@ class PathRules:
 
 
 def real(*parts: str | Path) -> Path:
-    return Path(os.path.realpath(os.path.join(*parts)))
+    path = os.path.join(*parts)
+    try:
+        return Path(os.path.realpath(path))
+    except OSError:  # A link that cannot be read, as in /proc, cannot be followed either.
+        return Path(os.path.abspath(path))
 
 
 def resolved(paths: Iterable[str | Path], workspace: Path) -> tuple[Path, ...]:

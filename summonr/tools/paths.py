@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from summonr.config import suggest
 from summonr.errors import ToolError
+from summonr.policy.paths import real
 from summonr.tools.context import Site
 from summonr.workspace.files import digest, open_regular
 
@@ -18,7 +19,7 @@ SNIFF_BYTES = 8000  # As much as git looks at, to tell text from binary.
 def resolve(site: Site, name: str) -> Path:
     """The real path that the model means, so that the policy judges a link by its target."""
     try:
-        return Path(os.path.realpath(site.root / os.path.expanduser(name)))
+        return real(site.root, os.path.expanduser(name))
     except ValueError:
         raise ToolError(f"{name!r} is not a valid path.") from None
 

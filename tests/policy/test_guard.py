@@ -154,6 +154,21 @@ def test_a_glob_through_looping_links_is_followed_for_ever(workspace):
     assert "too wide" in policy.check(f"cat {'*/' * 12}x").reason
 
 
+def test_a_trap_that_sets_itself_again_is_followed_for_ever(workspace):
+    script = "again() { rm -rf %s; trap again INT; }; trap again INT"
+    assert Policy().check(script % "build").action == "allow"
+    assert "home folder" in Policy().check(script % "~").reason
+
+
+def test_a_link_that_cannot_be_read_crashes_the_guard(workspace, monkeypatch):
+    def refuse(path):
+        raise PermissionError(13, "Permission denied", path)
+
+    (workspace / "link").symlink_to("elsewhere")
+    monkeypatch.setattr("os.readlink", refuse)  # As /proc does for another user's process.
+    assert Policy(strict=True, allow=["cat"]).check("cat link/x > link/y").action == "allow"
+
+
 def test_the_last_of_many_matches_escapes_the_read_roots(workspace):
     for number in range(300):
         (workspace / f"a{number}").mkdir()

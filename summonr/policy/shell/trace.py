@@ -46,11 +46,13 @@ class _Tracer:
 
     def follow(self, source: str) -> Script:
         self._eval(source)
+        followed = set()  # A handler may set itself again.
         while self._traps or self._uncalled:
-            if self._traps:
-                self._eval(self._traps.pop())
-            else:
+            if not self._traps:
                 self._call(self._uncalled.popitem()[1], [UNKNOWN])
+            elif (handler := self._traps.pop()) not in followed:
+                followed.add(handler)
+                self._eval(handler)
         return self._script
 
     def _eval(self, source: str) -> str:

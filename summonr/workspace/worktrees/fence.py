@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from summonr.policy import entries, rules
+from summonr.policy.paths import real
 from summonr.policy.readonly import is_read_only
 from summonr.policy.shell.command import Command, Script
 from summonr.policy.shell.parse import TooComplex
@@ -77,8 +77,8 @@ class Fence(Extension):
 
     def _counterpart(self, path: str) -> Path | None:
         """The tree's side of a path in the user's checkout."""
-        real, root = Path(os.path.realpath(path)), self._tree.user.root
-        return self._tree.path / real.relative_to(root) if real.is_relative_to(root) else None
+        file, root = real(path), self._tree.user.root
+        return self._tree.path / file.relative_to(root) if file.is_relative_to(root) else None
 
     def _names_checkout(self, command: Command) -> bool:
         mention = re.escape(str(self._tree.user.root)) + r"(?![\w-])"
