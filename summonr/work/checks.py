@@ -58,8 +58,10 @@ def project_checks(run: Run, file: CheckFile) -> tuple[str, ...]:
     """The file's checks, or else those that the kind of project implies."""
     if file.check is not None:
         return listed(file.check)
-    found = detected(run.site.root) if run.site.config.trust else ()
-    if found:
+    if not run.site.config.trust:
+        run.tell(f"The run has no check, since an untrusted project's {CHECK_FILE} is not read.")
+        return ()
+    if found := detected(run.site.root):
         names = ", ".join(f"`{command}`" for command in found)
         run.tell(f'Detected the check {names}. To use another, put check = "CMD" in {CHECK_FILE}.')
     else:

@@ -4,7 +4,8 @@ import itertools
 import re
 from collections.abc import Iterable
 
-_COLOUR = r"\x1b\[[0-?]*[ -/]*[@-~]"
+from summonr.describe import plain
+
 _FAILURE = (
     r"^E {2,}|^_{3,} |^not ok|\bFAIL|\bERROR\b|\berror(?:\[\w+\])?:|\berror TS|Error\b|Exception\b"
     r"|Traceback|panic|[Aa]ssertion|[✕✖✗●]"
@@ -15,7 +16,7 @@ _LINES_BEFORE, _LINES_AFTER, _LINE_CHARS = 3, 6, 500
 
 def useful(output: str, most: int) -> str:
     """`output` without colours. Past about `most` bytes: its end, and its first failures."""
-    text = re.sub(_COLOUR, "", output)
+    text = plain(re.sub(r"\r\n?", "\n", output))
     if len(text.encode()) <= most:
         return text
     lines = [line[:_LINE_CHARS] for line in text.splitlines()]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 from xml.etree import ElementTree as xml
 
+from summonr.describe import plain
 from summonr.errors import ConfigError
 from summonr.session.export import fenced
 
@@ -19,8 +20,7 @@ if TYPE_CHECKING:
 Format = Literal["json", "markdown", "junit"]
 _VERSION = 1
 _FORMATS: dict[str, Format] = {".json": "json", ".md": "markdown", ".xml": "junit"}
-# Colour codes, and the characters that XML cannot hold or a terminal would obey.
-_UNPRINTABLE = r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]"
+_NOT_XML = r"[\ud800-\udfff\ufffe\uffff]"
 
 
 def report_format(path: str | os.PathLike[str], format: Format | None = None) -> Format:
@@ -146,7 +146,7 @@ def _headline(check: Check) -> str:
 
 
 def _printable(text: str) -> str:
-    return re.sub(_UNPRINTABLE, "", text)
+    return re.sub(_NOT_XML, "", plain(text))
 
 
 def _cut(text: str, most: int) -> str:

@@ -150,7 +150,7 @@ class Verifier:
         """A failed check, if a protected path is among `changed`."""
         protect = self._protect
         paths = [p for p in changed if protect and any(map(protect.fullmatch, (p, *parents(p))))]
-        return self._fail("protect", "Protected, so put back as found", paths, stage)
+        return self._fail("protect", "These files are protected. Restore them", paths, stage)
 
     def _fail(self, name: str, problem: str, paths: Collection[str], stage: str) -> list[Check]:
         if not paths:

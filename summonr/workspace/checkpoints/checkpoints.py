@@ -14,7 +14,7 @@ from summonr.workspace.checkpoints.recording import ENDED, OPEN, Recording
 from summonr.workspace.checkpoints.records import Change, Turn
 from summonr.workspace.checkpoints.repository import Repository
 from summonr.workspace.checkpoints.restore import Restore, Restored
-from summonr.workspace.checkpoints.snapshot import Progress
+from summonr.workspace.checkpoints.saving import Progress
 from summonr.workspace.checkpoints.store import FOLDER, Store, folder_key, put_tree
 from summonr.workspace.git import bounded_diff
 from summonr.workspace.names import printable

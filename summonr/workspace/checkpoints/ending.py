@@ -77,13 +77,12 @@ class Ending:
                 old = _version(before, path, old_mode, old_blob)
                 self.found[path] = Change(old, _version(after, path, new_mode, new_blob))
         # A tree has only the executable bit, so other changes of mode do not show in it.
-        if chmodded := {path for path, _ in before.modes.items() ^ after.modes.items()}:
-            chmodded -= self.found.keys() | after.folders | before.folders
-        for row in split(self.store.text("ls-tree", "-rz", after.tree)) if chmodded else ():
-            about, path = row.split("\t", 1)
-            if path in chmodded:
-                mode, _, blob = about.split()
-                self.found[path] = Change(*(_version(s, path, mode, blob) for s in (before, after)))
+        chmodded = {path for path, _ in before.modes.items() ^ after.modes.items()}
+        if chmodded := chmodded.difference(self.found, after.folders, before.folders):
+            saved = self.store.files_in(after.tree)
+            for path in chmodded & saved.keys():
+                old, new = (_version(snapshot, path, *saved[path]) for snapshot in (before, after))
+                self.found[path] = Change(old, new)
         return folders["A"], folders["D"]
 
     def _drop_unsaved(self, before: Snapshot, after: Snapshot) -> None:
@@ -182,8 +181,4 @@ def version_now(root: Path, path: str, store: Store) -> Version | None:
 
 
 def _version(snapshot: Snapshot, path: str, git_mode: str, blob: str) -> Version | None:
-    kind = stat.S_IFMT(int(git_mode, 8))
-    if not kind:
-        return None
-    link = kind == stat.S_IFLNK
-    return Version(blob, disk.LINK_MODE if link else snapshot.modes.get(path, snapshot.usual_mode))
+    return None if git_mode == "000000" else Version(blob, snapshot.mode_of(path, git_mode))

@@ -15,7 +15,8 @@ from summonr.workspace.checkpoints.checkpoints import Checkpoints
 from summonr.workspace.checkpoints.disk import File
 from summonr.workspace.checkpoints.records import Snapshot
 from summonr.workspace.checkpoints.repository import Repository, is_cache
-from summonr.workspace.checkpoints.snapshot import Progress, take
+from summonr.workspace.checkpoints.saving import Progress
+from summonr.workspace.checkpoints.snapshot import take
 from summonr.workspace.checkpoints.store import Store, folder_key
 from summonr.workspace.git import split
 
@@ -76,9 +77,7 @@ class Found:
         with self._held():
             contents = self._store.read([self._saved[path][1] for path in saved])
             for path, data in zip(saved, contents, strict=True):
-                mode = self._then.modes.get(path, self._then.usual_mode)
-                is_link = self._saved[path][0] == "120000"
-                files[path] = File(data, disk.LINK_MODE if is_link else mode)
+                files[path] = File(data, self._then.mode_of(path, self._saved[path][0]))
         return files
 
     def drop_bytecode(self, trusted_until: float) -> None:
@@ -93,10 +92,7 @@ class Found:
 
     @functools.cached_property
     def _saved(self) -> dict[str, tuple[str, str]]:
-        """Each saved file's git mode and blob."""
-        rows = split(self._store.text("ls-tree", "-rz", self._then.tree))
-        fields = (row.split("\t", 1) for row in rows)
-        return {path: (about[:6], about.rpartition(" ")[2]) for about, path in fields}
+        return self._store.files_in(self._then.tree)
 
     def _take(self) -> Snapshot:
         return take(self._root, Repository.around(self._root), self._store, self._progress)

@@ -15,7 +15,8 @@ from summonr.workspace.checkpoints.authorship import Authorship, Window
 from summonr.workspace.checkpoints.ending import UNSAVED, Ending, version_now
 from summonr.workspace.checkpoints.records import Kept, Snapshot, Turn
 from summonr.workspace.checkpoints.repository import Repository
-from summonr.workspace.checkpoints.snapshot import Progress, take
+from summonr.workspace.checkpoints.saving import Progress
+from summonr.workspace.checkpoints.snapshot import take
 from summonr.workspace.checkpoints.store import Store
 from summonr.workspace.names import named, printable
 

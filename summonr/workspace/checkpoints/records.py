@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from summonr.errors import WorkspaceError
-from summonr.workspace.checkpoints.disk import place
+from summonr.workspace.checkpoints.disk import LINK_MODE, place
 
 T = TypeVar("T")
 Heads = dict[str, str]
@@ -41,6 +41,10 @@ class Snapshot(Struct, omit_defaults=True):
     tracked: set[str] = set()
     """Files that the user's repository tracks though they are ignored."""
     heads: Heads = {}
+
+    def mode_of(self, path: str, git_mode: str) -> int:
+        """The `st_mode` of a saved file."""
+        return LINK_MODE if git_mode == "120000" else self.modes.get(path, self.usual_mode)
 
 
 class Change(Struct, frozen=True, array_like=True):

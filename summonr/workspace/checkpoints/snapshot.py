@@ -10,33 +10,27 @@ import os
 import stat
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 from summonr.errors import WorkspaceError
 from summonr.workspace.checkpoints import disk, quiet, records
 from summonr.workspace.checkpoints.index import (
     NO_INDEX,
     State,
-    copy_index,
     last_state,
     state_file,
-    write_index,
 )
-from summonr.workspace.checkpoints.pack import packing
-from summonr.workspace.checkpoints.records import Snapshot, Version
+from summonr.workspace.checkpoints.records import Snapshot
 from summonr.workspace.checkpoints.repository import Repository, ignored
-from summonr.workspace.checkpoints.store import IN_MEMORY_BYTES, Put, Store, put_tree
-from summonr.workspace.git import joined, split
+from summonr.workspace.checkpoints.saving import Files, Progress, Saving
+from summonr.workspace.checkpoints.store import Store
+from summonr.workspace.git import split
 from summonr.workspace.names import named
 
-Progress = Callable[[str], None]
-Files = dict[str, os.stat_result]
 FOLDER_MODE = stat.S_IFDIR | 0o755
 _GIT_CLOCK_SECS = 2  # git compares file times in whole seconds.
-_MOST_LOOSE = 100  # More new files than this go into a pack.
 
 
 def take(root: Path, repository: Repository | None, store: Store, progress: Progress) -> Snapshot:
@@ -88,10 +82,8 @@ class _Scan:
         files = self._within_limits(new | changed)
         stale |= self.snapshot.unsaved.keys() & changed.keys()
         self._note(files, stale)
-        if self.old.index == NO_INDEX:
-            self._write_first_index(files)
-        elif files or stale:
-            self._update_index(files, stale)
+        if files or stale or self.old.index == NO_INDEX:
+            self._save(files, stale)
         self.store.pin(self.snapshot.tree)
         if self.state != self.old or not self.file.exists():
             records.save(self.file, self.state)
@@ -99,8 +91,8 @@ class _Scan:
             (self.store.folder / self.old.index).unlink(missing_ok=True)
         return self.snapshot
 
-    def _git(self, *args: str, **options: Any) -> str:
-        return self.store.text(*args, root=self.root, index=self.state.index, **options)
+    def _git(self, *args: str) -> str:
+        return self.store.text(*args, root=self.root, index=self.state.index)
 
     def _differing(self) -> dict[str, str]:
         """git's letter for each file that no longer matches the index."""
@@ -256,42 +248,10 @@ class _Scan:
         else:
             self.snapshot.modes[path] = mode
 
-    def _write_first_index(self, files: Files) -> None:
-        with packing(self.store) as put:
-            saved = self._put_small(files, put)
-            self.snapshot.tree = put_tree(saved, put)
-        self.state.index = write_index(saved, files, self.store)
-        if rest := files.keys() - saved.keys():
-            self._add(rest)
-
-    def _update_index(self, files: Files, stale: set[str]) -> None:
-        self.state.index = copy_index(self.store.folder / self.old.index, self.store)
-        if stale:
-            self._git("update-index", "--force-remove", "-z", "--stdin", stdin=joined(stale))
-        if len(files) > _MOST_LOOSE:
-            with packing(self.store) as put:
-                self._put_small(files, put)
-        self._add(files)
-
-    def _put_small(self, files: Files, put: Put) -> dict[str, Version]:
-        """Links, large files, and those that change meanwhile are left to git."""
-        saved, batch = {}, max(self.limit.checkpoint_batch_files, 1)
-        for count, (path, status) in enumerate(files.items()):
-            if len(files) > batch and count % batch == 0:
-                self.progress(f"Saving a checkpoint: {count:,} of {len(files):,} files")
-            if stat.S_ISREG(status.st_mode) and status.st_size <= IN_MEMORY_BYTES:
-                try:
-                    with open(f"{self.root}/{path}", "rb", buffering=0) as file:
-                        data = file.read(status.st_size + 1)
-                except OSError:
-                    continue
-                if len(data) == status.st_size:
-                    saved[path] = Version(put(data, "blob"), status.st_mode)
-        return saved
-
-    def _add(self, paths: Collection[str]) -> None:
-        # A split index rewrites only the entries that changed.
-        splitting = ("-c", f"core.splitIndex={self.large and len(paths) <= _MOST_LOOSE}")
-        add = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-        self._git(*splitting, *add, stdin=joined(sorted(paths)))
-        self.snapshot.tree = self._git("write-tree")
+    def _save(self, files: Files, stale: set[str]) -> None:
+        saving = Saving(self.root, self.store, self.progress)
+        if self.old.index == NO_INDEX:
+            saving.first(files)
+        else:
+            saving.update(self.old.index, files, stale, large=self.large)
+        self.state.index, self.snapshot.tree = saving.index, saving.tree

@@ -20,14 +20,14 @@ from summonr.config import Config
 from summonr.errors import WorkspaceError
 from summonr.workspace.checkpoints.disk import lock, place
 from summonr.workspace.checkpoints.records import Version
-from summonr.workspace.git import git_bytes
+from summonr.workspace.git import git_bytes, split
 
 FOLDER = ("checkpoints", "v1")
 _LAYOUT = {
     "config": (
         "[core]\nrepositoryformatversion = 0\ncompression = 1\nquotePath = false\n"
         f"protectNTFS = false\nexcludesFile = {os.devnull}\nattributesFile = {os.devnull}\n"
-        "[index]\nversion = 4\nskipHash = true\n"
+        "[index]\nskipHash = true\n"
         "[repack]\nwriteBitmaps = false\nupdateServerInfo = false\n"
     ),
     "info/attributes": "* -text -eol -filter -ident -working-tree-encoding\n",
@@ -130,6 +130,11 @@ class Store:
         if not (self.refs / name).exists():
             place(self.refs / name, f"{name}\n".encode(), drafts=self.path)
         return name
+
+    def files_in(self, tree: str) -> dict[str, tuple[str, str]]:
+        """Each file's git mode and blob."""
+        rows = (row.split("\t", 1) for row in split(self.text("ls-tree", "-rz", tree)))
+        return {path: (about[:6], about.rpartition(" ")[2]) for about, path in rows}
 
     def read(self, blobs: Sequence[str]) -> Iterator[bytes]:
         for wanted in self._batches(blobs):
