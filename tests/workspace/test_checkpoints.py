@@ -462,3 +462,17 @@ def test_undone_changes_that_a_commit_would_bring_back_are_named(repo):
     turns.run("git mv README.md moved; echo more >> mine")
     _, note = turns.undo().notes
     assert note.startswith("Still staged as the turn left them: README.md, moved. ")
+
+
+VERSION_1 = """{"root": "%s", "began": 1.5, "others": ["mine"], "removed": {"gone": 16877},
+"changes": {"a": [["d00491fd7e5bb6fa28c517a0bb32b8b506539d4d", 33152],
+                  ["0cfbf08886fca9a91cb753ec8734c84fcbe52c9f", 33188]]}}"""
+
+
+def test_a_turn_stored_by_version_1_is_undone(workspace, home):
+    write_files(workspace, {"a": "1\n"})
+    turns = Turns(workspace)
+    turns.run("echo 2 > a; chmod 644 a")
+    next(home.glob("checkpoints/v1/*/sessions/one/*.turn")).write_text(VERSION_1 % workspace)
+    assert turns.undo().notes == ["Changed meanwhile, but not by the turn: mine"]
+    assert contents(workspace) == {"a": File(b"1\n", 0o100600), "gone": None}
