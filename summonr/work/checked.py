@@ -117,8 +117,9 @@ class CheckedTask(Task):
         first, *rest = (await conversation.rewritten(text, attachments)).parts
         objective = first.text if isinstance(first, Text) else text
         parts = [part for part in rest if isinstance(part, Text | Image)]
+        # Made before the move to a worktree, as `protect` may name paths in the checkout.
         verifier = Verifier(run, listed(state.file.protect) + listed(self.protect))
-        async with self._site(conversation, state, verifier) as tree:
+        async with self._site(conversation, state) as tree:
             await to_the_end(in_thread(recover, run.site.root, run.site.config, run.warn))
             baseline = await self._survey(run, state, verifier)
             verifier.ignored = tree.ignored if tree else None
@@ -179,7 +180,7 @@ class CheckedTask(Task):
 
     @contextlib.asynccontextmanager
     async def _site(
-        self, conversation: Conversation, state: Unfinished, verifier: Verifier
+        self, conversation: Conversation, state: Unfinished
     ) -> "AsyncIterator[Worktree | None]":
         if not (self.worktree or self.branch or state.tree):
             yield None
@@ -193,7 +194,6 @@ class CheckedTask(Task):
             setup=state.file.setup,
             name=state.tree,
             plan_file=self._file,
-            checking=verifier.busy,
         ) as tree:
             if tree.name != state.tree:  # A new one has none of the earlier work.
                 state.tree, state.found, state.steps = tree.name, None, []

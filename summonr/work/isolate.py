@@ -15,9 +15,7 @@ from summonr.runtime import in_thread, to_the_end
 from summonr.session.records import Checkpointed
 from summonr.tools.context import Site
 from summonr.workspace.changes import TurnChanges
-from summonr.workspace.checkpoints.authorship import Window, during
-from summonr.workspace.checkpoints.disk import changed_at, file_status
-from summonr.workspace.names import named, printable
+from summonr.workspace.names import named
 from summonr.workspace.worktrees import Worktree
 from summonr.workspace.worktrees.checkout import Checkout
 from summonr.workspace.worktrees.environment import Environment
@@ -35,13 +33,12 @@ async def isolated(
     setup: str | None,
     name: str | None,
     plan_file: str,
-    checking: list[Window],
 ) -> AsyncIterator[Worktree]:
     """Work in a new worktree, or in the kept one called `name`.
 
     A clean exit commits what the run changed and lands it, or else stops as `not_landed`. Any
     other exit keeps the tree and names it. The model is given the text of `plan_file`, so the
-    tree need not have that. By the exit, `checking` holds the times when checks ran.
+    tree need not have that.
     """
     run = conversation.run
     await clear_setup(run, setup)
@@ -58,9 +55,9 @@ async def isolated(
                 finally:
                     conversation.extensions.remove(fence)
         except BaseException as error:
-            await to_the_end(in_thread(_set_aside, run, tree, error, checking))
+            await to_the_end(in_thread(_set_aside, run, tree, error))
             raise
-        await to_the_end(in_thread(_finish, run, tree, fence, title, checking))
+        await to_the_end(in_thread(_finish, run, tree, fence, title))
 
 
 async def clear_setup(run: Run, setup: str | None) -> None:
@@ -114,7 +111,7 @@ async def _opened(run: Run, branch: str | None, name: str | None) -> Worktree:
         return await asyncio.shield(opening)
     except asyncio.CancelledError as error:  # git goes on, so its tree must be seen to.
         with contextlib.suppress(SummonrError), contextlib.closing(await opening) as tree:
-            await in_thread(_set_aside, run, tree, error, [])
+            await in_thread(_set_aside, run, tree, error)
         raise
 
 
@@ -157,11 +154,10 @@ async def _announce(run: Run, tree: Worktree, plan_file: str) -> None:
         run.warn(f"The worktree does not have your uncommitted changes to {named(unseen)}.")
 
 
-def _set_aside(run: Run, tree: Worktree, error: BaseException, checking: list[Window]) -> None:
+def _set_aside(run: Run, tree: Worktree, error: BaseException) -> None:
     """Keep an unfinished tree and name it, unless no model has written in it."""
-    with contextlib.suppress(ConfigError, WorkspaceError):
-        _disown_output(run, tree, checking)
-        if not _writing_turns(run, tree):
+    if not _writing_turns(run, tree):
+        with contextlib.suppress(WorkspaceError):
             tree.remove()
             return
     run.branch, run.worktree = tree.branch, str(tree.path)
@@ -171,24 +167,23 @@ def _set_aside(run: Run, tree: Worktree, error: BaseException, checking: list[Wi
         run.warn(_kept(tree))
 
 
-def _finish(run: Run, tree: Worktree, fence: Fence, title: str, checking: list[Window]) -> None:
+def _finish(run: Run, tree: Worktree, fence: Fence, title: str) -> None:
     run.branch, run.worktree = tree.branch, str(tree.path)
     try:
         committed = tree.commit(_changed(run, tree), _message(run.site.redactor.redact(title)))
         run.commit = committed.commit
-        for path in _disown_output(run, tree, checking) if committed.left else ():
-            committed.left.pop(printable(path), None)
         _inspect_checkout(run, fence)
         if committed.commit:
             _land(run, tree)
-    except (ConfigError, WorkspaceError) as error:
+    except WorkspaceError as error:
         advice = f" To take it, run `git merge {run.commit[:12]}`." if run.commit else ""
         raise Stop("not_landed", f"Not landed: {error} {_kept(tree)}{advice}") from None
     run.branch = tree.target if committed.commit and tree.target else None
     if committed.left:
         left = named(f"{path} ({why})" for path, why in committed.left.items())
         rest = f" The rest is on {tree.target or 'HEAD'}." if committed.commit else ""
-        raise Stop("not_landed", f"Not committed: {left}.{rest} {_kept(tree)}")
+        advice = "If a check or a build writes such files, add them to .gitignore."
+        raise Stop("not_landed", f"Not committed: {left}.{rest} {_kept(tree)} {advice}")
     try:
         tree.remove()
         run.worktree = None
@@ -208,26 +203,6 @@ def _changed(run: Run, tree: Worktree) -> list[str]:
     for changes in _writing_turns(run, tree):
         paths += run.site.checkpoints.compare([changes])[0] if changes.open else changes.paths
     return paths
-
-
-def _disown_output(run: Run, tree: Worktree, checking: list[Window]) -> list[str]:
-    """What only the checks wrote, such as `junit.xml`, is not committed and keeps no tree."""
-    if not checking or run.site.checkpoints.failure(_writing_turns(run, tree)):
-        return []  # With no checkpoint, any file may hold the model's work.
-    work = set(map(tree.from_root, _changed(run, tree)))
-    output = [
-        path
-        for path in tree.uncommitted()
-        if printable(path) not in work
-        and (tree.path / path).is_relative_to(tree.workspace)
-        and (status := file_status(tree.path / path))
-        and during(changed_at(status), checking)
-    ]
-    if output:
-        tree.rescue(output, folder := tree.config.folder("rescued", tree.name))
-        tree.disown(output)
-        run.tell(f"The check wrote {named(output)}, so no commit has that. A copy is in {folder}")
-    return output
 
 
 def _message(title: str) -> str:

@@ -6,7 +6,7 @@ import os
 import posixpath
 import re
 import time
-from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Sequence
 
 from msgspec import Struct
 
@@ -20,7 +20,6 @@ from summonr.work.aside import Aside
 from summonr.work.checks import passed, record, require_installed, run_checks
 from summonr.work.manifests import with_old_settings
 from summonr.workspace.checkpoints import File
-from summonr.workspace.checkpoints.authorship import Window
 from summonr.workspace.checkpoints.disk import parents
 from summonr.workspace.checkpoints.found import Found
 from summonr.workspace.names import named
@@ -60,12 +59,9 @@ class Verifier:
         """In a worktree: picks out the paths that would not be committed."""
         self.blank = False
         """At the start, the check had nothing to run."""
-        self.busy: list[Window] = []
-        """When it ran checks, which write files of their own."""
 
     async def baseline(self, commands: Sequence[str]) -> list[Check]:
-        with self._working():
-            checks = await self._check(commands, "baseline")
+        checks = await self._check(commands, "baseline")
         self.blank = any(re.search(_NOTHING_TO_RUN, c.output, re.I) for c in checks if not c.ok)
         return checks
 
@@ -82,18 +78,6 @@ class Verifier:
 
     async def verify(self, commands: Sequence[str], stage: str, *, final: bool) -> Outcome:
         """Only a `final` pass is tried on the original tests, and can make the run verified."""
-        with self._working():
-            return await self._verify(commands, stage, final=final)
-
-    @contextlib.contextmanager
-    def _working(self) -> Iterator[None]:
-        began = time.time()
-        try:
-            yield
-        finally:
-            self.busy.append(Window(began, time.time()))
-
-    async def _verify(self, commands: Sequence[str], stage: str, *, final: bool) -> Outcome:
         self._run.verified = False
         changed = await self._changed()
         if breach := self._breach(changed, stage):

@@ -1,7 +1,6 @@
 import ensurepip
 import os
 import sys
-import time
 import venv
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -83,32 +82,21 @@ def test_a_tree_that_cannot_land_is_kept_and_named(repo):
 
 
 def test_a_file_that_the_run_did_not_touch_keeps_the_tree(repo):
-    def judge(_):
-        time.sleep(0.03)  # File times lag the clock.
-        (list_worktrees()[0].path / "by-user").touch()
-        return "done"
-
-    result, _ = goal([FIX, "Fixed.", judge])
-    assert (result.status, result.exit_code) == ("not_landed", 1) and "by-user" in result.reason
+    result, _ = goal([FIX, *END], check=f"touch by-check; {CHECK}")
+    assert (result.status, result.exit_code) == ("not_landed", 1) and "by-check" in result.reason
     assert git(repo, "ls-files").split() == ["README.md", "state"]
-    assert (list_worktrees()[0].path / "by-user").exists()
+    assert (list_worktrees()[0].path / "by-check").exists()
 
 
-def test_a_checks_own_output_is_not_committed_and_keeps_no_tree(repo, home):
-    commit(repo, {"tests/test_a.py": ""})
-    writes = "echo $$ | tee -a junit.xml tests/log.txt README.md .coverage"
-    result, _ = goal(
-        [FIX, shell("date > .coverage"), *END], check=f"{writes}; {CHECK} && echo tidied >> state"
-    )
+def test_coverage_data_is_not_committed_and_keeps_no_tree(repo):
+    result, _ = goal([FIX, shell("date > .coverage"), *END], check=f"echo >> .coverage; {CHECK}")
     assert (result.exit_code, result.verified, result.worktree) == (0, True, None)
     assert git(repo, "show", "--format=", "--name-only") == "state" and not list_worktrees()
-    (copies,) = home.glob("rescued/*")
-    assert sorted(os.listdir(copies)) == ["README.md", "junit.xml", "tests"]
 
 
 def test_a_run_that_stops_before_it_writes_leaves_no_tree(repo):
     agent = {"budget": Budget(tokens=0)}
-    result, _ = goal([], check=f"touch junit.xml; {CHECK}", agent=agent, branch="fix")
+    result, _ = goal([], check=f"touch .coverage; {CHECK}", agent=agent, branch="fix")
     assert (result.status, result.worktree, result.branch) == ("budget", None, None)
     assert os.listdir(repo.parent) == ["project"] and git(repo, "branch") == "* main"
 

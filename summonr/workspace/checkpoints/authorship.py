@@ -30,7 +30,7 @@ class Authorship:
         """
         status = None if gone else status_of(path)
         if status and changed_at(status) > self.began:
-            return during(changed_at(status), self.commands)
+            return _during(changed_at(status), self.commands)
         # Deleted, or moved along with a folder. A folder's time shows only its last change, so
         # any command that began before then may have done it.
         folders = filter(None, map(status_of, set(path.parents) - self.above))
@@ -39,7 +39,7 @@ class Authorship:
 
     def by_user(self, when: float, *, declared: bool) -> bool:
         """Whether a change at `when` came during the turn, while nothing of its was writing."""
-        return when > self.began and not during(when, self.windows if declared else self.commands)
+        return when > self.began and not _during(when, self.windows if declared else self.commands)
 
 
 def autosaved(path: str) -> bool:
@@ -49,5 +49,5 @@ def autosaved(path: str) -> bool:
     )
 
 
-def during(when: float, windows: list[Window]) -> bool:
+def _during(when: float, windows: list[Window]) -> bool:
     return any(window.start - slack(when) <= when <= window.end for window in windows)

@@ -32,7 +32,7 @@ class Record(msgspec.Struct, kw_only=True):
     """The ignored paths that were copied in, each file with a hash of its contents."""
     set_up: bool = False
     as_found: dict[str, str] = {}
-    """The changed files that are no model's work, each with its hash and mode."""
+    """The files that git called changed before any model worked, each with its hash and mode."""
 
     # Through `json`, which unlike msgspec keeps file names that are not UTF-8.
     def save(self, folder: Path) -> None:

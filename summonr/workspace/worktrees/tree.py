@@ -127,13 +127,10 @@ class Worktree:
         """
         if self._is_new:
             self._is_new = False
-            self.disown(self.uncommitted())
-
-    def disown(self, paths: Iterable[str]) -> None:
-        """Those files, as they are now, are not to be committed and do not keep the tree."""
-        if states := {path: state for path in paths if (state := self._state(path))}:
-            self.record.as_found |= states
-            self.save()
+            states = {path: self._state(path) for path in self.uncommitted()}
+            self.record.as_found = {path: state for path, state in states.items() if state}
+            if self.record.as_found:
+                self.save()
 
     def ignored(self, paths: Iterable[str]) -> set[str]:
         """Those of `paths` that `commit` would pass over. They are relative to the workspace."""
