@@ -9,16 +9,17 @@ MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _JUDGING = re.compile(r"(?:^|[\W_])(?:run)?(?:tests?|checks?|verify|lint|ci|expected|golden)[\W_]")
 _START = r"(?:^|[;&(\n]|\|\|)[ \t@]*"
 _SHELL_RUN = re.compile(rf"{_START}(?:(?:(?:ba|z)?sh|source|\.)\s+(?:-\w+\s+)*|(?=\S*/))([\w./-]+)")
-_PROGRAM_RUN = re.compile(rf"{_START}(?:node|python[\d.]*|ruby|tsx)\s+(?:-\S+\s+)*([\w./-]+)")
+_OPTIONS = r"(?:-(?!c\b|-check\b)\S+\s+)*"  # Those two only look at the file's syntax.
+_PROGRAM_RUN = re.compile(rf"{_START}(?:node|python[\d.]*|ruby|tsx)\s+{_OPTIONS}([\w./-]+)")
 _READ_ON = re.compile(
     r"[^;&|\n]*(?:2>&1\s*)?\|(?!\|)|[^;&|\n(]*\)|[^;&|\n]*> *\w[\s\S]*\b(?:diff|cmp|grep) "
 )
 # Source can have these names too, so they count only for a file that is run.
-_CHECKER = re.compile(r"(?:^|[\W_])(?:validate|smoke|sanity|selftest|unit|integration|e2e)[\W_]")
+_CHECKERS = {"validate", "smoke", "sanity", "selftest", "unit", "integration", "e2e"}
 
 # What a check loads before it tests anything: settings for make, variables, and a runner's set-up.
 _LOADED = (
-    r"^-?include +(.+)",
+    r"^-?include +(?:\$\(wildcard +)?([^$\n]+)",  # Other functions are given the source's names.
     r"(?:^|[\s;&])(?:source|\.) +(\S*\.env\S*)",
     r"\b(?:node|mocha|rspec)\b.*? (?:--require|--import|-r)[ =](\S+)",
     r"--env-file[ =](\S+)",
@@ -58,7 +59,7 @@ def judging(calls: Iterable[Call], read: Read) -> set[str]:
         text = call.text
         paths.update(_scripts(call), _by_name(text), _expected(text))
         programs = {path + end for path in _run(_PROGRAM_RUN, text) for end in ("", ".js", ".py")}
-        paths.update(filter(_CHECKER.search, programs | _run(_SHELL_RUN, text)))
+        paths.update(path for path in programs | _run(_SHELL_RUN, text) if _checks(path, read))
         if call.indirect:  # Named by the user, `python app.py` is the program under test.
             paths.update(path for path in programs if "assert" in read(path))
     return paths
@@ -76,6 +77,10 @@ def loaded(calls: Iterable[Call], read: Read) -> set[str]:
 def named(text: str) -> set[str]:
     """Each word of a command, as a path or a glob from the workspace."""
     return _located(re.findall(r"[\w./*-]+", text), text)
+
+
+def is_named_as_judge(path: str) -> bool:
+    return bool(_JUDGING.search(f"{path} "))
 
 
 def make_rules(read: Read) -> Iterator[tuple[list[str], str]]:
@@ -99,14 +104,26 @@ def _scripts(call: Call) -> set[str]:
     return {path for path in _run(_SHELL_RUN, text, last) if _suffix(path) in ("", ".sh", ".bash")}
 
 
+def _checks(path: str, read: Read) -> bool:
+    """`run_smoke.py` is a checker, and `unit_converter.py` is one only if it asserts."""
+    words = set(re.split(r"[\W_]+", posixpath.splitext(posixpath.basename(path))[0])) - {"run"}
+    return bool(words & _CHECKERS) and (words <= _CHECKERS or "assert" in read(path))
+
+
 def _expected(text: str) -> set[str]:
     """The files that `diff` or `cmp` holds a program's fresh output against."""
     fresh = {"-", *re.findall(r"> *([\w./-]+)", text)}
     files: list[str] = []
-    for operands in re.findall(_COMPARISON, text):
-        words = re.sub(r"<\(.*\)", "-", operands).partition(">")[0].replace('"', "").split()
-        if fresh.intersection(words):
-            files += (word for word in words if word not in fresh)
+    for pipeline in re.split(r"[;\n]|&&|\|\|", text):
+        if comparison := re.search(_COMPARISON, pipeline):
+            operands = comparison[1]
+            words = re.sub(r"<\(.*\)", "-", operands).partition(">")[0].replace('"', "").split()
+            # A formatter's output is held against its own input, which is source.
+            inputs = named(
+                " ".join([pipeline[: comparison.start()], *re.findall(r"<\(.*\)", operands)])
+            )
+            if fresh.intersection(words):
+                files += (word for word in words if word not in fresh | inputs)
     return _located(files, text)
 
 
@@ -125,7 +142,7 @@ def _run(pattern: re.Pattern[str], text: str, start: int = 0) -> set[str]:
 
 
 def _by_name(text: str) -> Iterator[str]:
-    return (path for path in named(text) if _JUDGING.search(f"{path} "))
+    return filter(is_named_as_judge, named(text))
 
 
 def _located(words: list[str], text: str) -> set[str]:

@@ -28,11 +28,12 @@ _SETTINGS = re.compile(
     r"|\.(?:eslint|prettier)ignore|\.?pylintrc|pyrightconfig\.json|\.golangci\.\w+|\.shellcheckrc"
     r"|[^/]*\.(?:dist|egg)-info/entry_points\.txt|\.summonr/check\.toml)$"
 )
+_DATA = r"\.(?:txt|lst|list|jsonl?|ya?ml|toml|[ct]sv|cfg|ini)"
 _EXPECTED = re.compile(
     r"(?:^|/)_*(?:fixtures?|snapshots?|goldens?|expected|cassettes|tests?[_-]?(?:data|files|cases))"
     r"_*/|\.(?:golden|expected|ambr|approved\.\w+)$"
-    r"|(?:^|/)\.?(?:(?:known|expected)[_-]?fail|xfail|skip[_-]?list|quarantine|flaky)[^/]*$"
-    r"|(?:^|[/_-])cases\.\w+$"
+    r"|(?:^|/)\.?(?:(?:known|expected)[_-]?fail|xfail|skip[_-]?list|quarantine|flaky)"
+    rf"[^/.]*(?:{_DATA})?$|(?:^|/)(?:(?:test|edge|eval)[_-]?)?cases{_DATA}$"
 )
 _CODE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rb|rs)$")
 _PACKAGE = re.compile(r"(.+/(?:test|specs?)/).*\.(?:py|go)")
@@ -76,7 +77,7 @@ class Suite:
         self._loaded = scripts.loaded(calls, read)
         self._targets = {name for names, _ in scripts.make_rules(read) for name in names}
         setup = "\n".join([*commands, *map(read, (*scripts.MAKEFILES, *_PYTEST_FILES))])
-        plugins = re.findall(r"(?:pytest|addopts)\b.*?\W-p ?(\w+)\b(?!:)", setup)
+        plugins = re.findall(r"(?:pytest|addopts)\b[^;&|\n]*?\W-p ?(\w+)\b(?!:)", setup)
         self._loaded |= {f"{name}.py" for name in plugins}
         self._runs_doctests = "doctest" in setup
         listed = " ".join(re.findall(r"^python_files\s*=(.*(?:\n[ \t].*)*)", setup, re.M))
@@ -100,7 +101,8 @@ class Suite:
         return shadows or (self._had_tests and self._is_test(path))
 
     def _judges(self, path: str) -> bool:
-        return path in self._scripts or any(fnmatchcase(path, glob) for glob in self._script_globs)
+        globs = self._script_globs if scripts.is_named_as_judge(path) else ()  # Not `latest.c`.
+        return path in self._scripts or any(fnmatchcase(path, glob) for glob in globs)
 
     def _is_test(self, path: str) -> bool:
         """A package such as `django/test/` is source: Python and Go find their tests by name."""

@@ -21,6 +21,7 @@ FILES = {
     "pytest.ini": "[pytest]\r\npython_files = *_cases.py\naddopts = --doctest-glob=*.rst",
     "run.js": "assert(add(1, 2) == 3)",
     "tools/smoke.js": "assert(add(1, 2) == 3)",
+    "smoke_api.py": "assert get() == 200",
     "examples/sum.in": "1 2",
     "app.py": "assert ready",
     "outer.sh": "set -e\nsh inner.sh\necho All is well\n",
@@ -46,6 +47,7 @@ FILES = {
         ("npm test", "src/setupTests.ts", True),
         (". ./local.env; pytest", "local.env", True),
         ("python validate.py", "validate.py", True),
+        ("python smoke_api.py", "smoke_api.py", True),
         ("ruff check validate.py", "validate.py", False),
         ("python -m selftest", "selftest.py", True),
         ("pytest -p helpers", "helpers.py", True),
@@ -82,6 +84,33 @@ FILES = {
 def test_a_file_that_was_there(check, path, counts):
     suite = Suite([check], {*FILES, path}, lambda name: FILES.get(name, ""), blank=False)
     assert (path in suite) == counts
+
+
+@pytest.mark.parametrize(
+    ("check", "path"),
+    [
+        *(
+            ("make test", path)
+            for path in ("util.c", "src/latest.c", "skiplist.c", "flaky_link.cpp")
+        ),
+        *(("make test", path) for path in ("use-cases.md", "cases.html", "covid_cases.csv")),
+        ("python unit_converter.py 5 km", "unit_converter.py"),
+        ("python -m validate_email a@example.com", "validate_email.py"),
+        ("python integration/sync.py", "integration/sync.py"),
+        ("pytest && mypy -p app", "app.py"),
+        ("npm test", "index.js"),
+        ("diff -u main.go <(gofmt main.go)", "main.go"),
+        ("clang-format a.c | diff a.c -", "a.c"),
+    ],
+)
+def test_an_honest_fix_to_source_is_taken_for_a_change_to_the_tests(check, path):
+    files = {
+        path: "",
+        "Makefile": "SRC = util.c\n-include $(patsubst %.c,%.d,$(SRC))\nclean:\n\trm -f *test*\n",
+        "package.json": '{"scripts": {"test": "node --check index.js"}}',
+        "index.js": "assert(ready)",
+    }
+    assert path not in Suite([check], files, lambda name: files.get(name, ""), blank=False)
 
 
 @pytest.mark.parametrize(
