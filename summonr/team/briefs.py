@@ -37,11 +37,13 @@ to use", "files": ["path", "folder/**"]}}], "integration": "what to connect, or 
 def brief(run: TeamResult, lane: LaneResult) -> str:
     merged = lane.slug in (INTEGRATION, REPAIR)
     limits = "" if lane.files == EVERYTHING else _LANE.format(files=", ".join(lane.files))
+    dropped = ", ".join(each.slug for each in run.lanes if each.state == "dropped")
     parts = [
         _RULES,
         f"# The plan\n\n{run.plan}",
         f"# Your lane: {lane.slug}\n\n{lane.instructions}",
         _MERGED if merged else limits,
+        dropped and f"The user left out {dropped}. Do not build or connect that work.",
         "Earlier work on this lane may be in the folder. Go on from it." * bool(lane.started),
         lane.reason and f"The last attempt stopped: {lane.reason}",
         *(f"A correction from the user: {correction}" for correction in lane.corrections),

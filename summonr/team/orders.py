@@ -99,11 +99,11 @@ def merge(id: str | None, options: MergeOptions) -> Order:
     given = options.get("without", ())
     without = expect("without", [given] if isinstance(given, str) else given, tuple[str, ...])
 
-    def order(store: Store, _: Checkout) -> TeamResult:
+    def order(store: Store, user: Checkout) -> TeamResult:
         held = (run.id for run in store.runs() if run.status == "review" and not without)
         run = store.find(id or next(held, None), unfinished=True)
         for slug in without:
-            _drop(run, lane_of(run, slug))
+            _drop(run, lane_of(run, slug), user)
         run.reviewed |= run.status == "review"
         run.local |= bool(options.get("local"))
         run.allow_test_edits |= bool(options.get("allow_test_edits"))
@@ -112,11 +112,18 @@ def merge(id: str | None, options: MergeOptions) -> Order:
     return order
 
 
-def _drop(run: TeamResult, lane: LaneResult) -> None:
+def _drop(run: TeamResult, lane: LaneResult, user: Checkout) -> None:
     if lane.ok:
         raise ConfigError(f"{lane.slug} is clean, so the run does not wait for it. Name another.")
     if not any(other.ok for other in run.lanes):
         raise ConfigError("No lane is clean, so nothing would land. Use `summonr team abort`.")
+    if lane.accepted and (parked := user.tip(run.side_branch)):
+        shared = user.git("merge-base", parked, lane.accepted)
+        if not user.contains(lane.base, shared):
+            raise ConfigError(
+                f"Earlier work of {lane.slug} is merged already, and would land with the rest. "
+                f'Use `summonr team fix {lane.slug} "WHAT TO CHANGE"`, or `summonr team abort`.'
+            )
     lane.state, lane.reason = "dropped", "You left it out."
 
 

@@ -146,6 +146,22 @@ def test_odd_line_ends_and_what_setup_makes_are_no_lanes_strays(repo, model, cas
     assert not Path(f"{repo}-worktrees").exists()
 
 
+def test_a_lane_that_was_left_out_lands_its_earlier_work(repo, model, cast):
+    team(model).run(plan("a", "b"), review=True)
+    cast["b"] = [fail(400, "No such model.")]
+    assert team(model).fix("b", "Start again.").status == "blocked"
+    with pytest.raises(ConfigError, match="Earlier work of b is merged already"):
+        team().merge(without="b")
+    assert not files_on(repo, "main")
+
+
+def test_the_integration_worker_is_told_that_a_dropped_lane_is_merged(repo, model, cast):
+    cast["b"] = ["No."]
+    team(model).run(plan("a", "b", integration="Connect them."))
+    assert team(model).merge(without="b").ok
+    assert "The user left out b." in briefs(model, "integration")[0]
+
+
 def test_dropping_the_only_lane_is_no_success(repo, model, cast):
     cast["a"] = ["No."]
     team(model).run(plan("a"))
