@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
@@ -16,20 +16,34 @@ T = TypeVar("T")
 Tables = dict[str, dict[str, Any]]
 _NOT_IN_FILE = {"home", "trust", "user_files"}
 
+if TYPE_CHECKING:
+
+    class Folder:
+        """What a caller may pass, and then what is kept."""
+
+        def __set__(self, owner: object, value: str | os.PathLike[str]) -> None: ...
+        def __get__(self, owner: object, kind: object = None) -> Path: ...
+
+else:
+    Folder = Path
+
 
 class Retention(Struct, frozen=True):
     retain_days: Annotated[int, Meta(ge=1)] | None = None
 
 
 def default_home() -> Path:
-    return Path(os.environ.get("SUMMONR_HOME") or "~/.summonr").expanduser()
+    try:
+        return Path(os.environ.get("SUMMONR_HOME") or "~/.summonr").expanduser()
+    except RuntimeError:
+        raise ConfigError("This user has no home folder. Set SUMMONR_HOME.") from None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
     """Settings, under the keys of `config.toml`. `Config()` is empty; `load` reads the user's."""
 
-    home: Path = field(default_factory=default_home)
+    home: Folder = field(default_factory=default_home)  # type: ignore[assignment]
     """Where sessions, checkpoints and credentials are kept."""
     trust: bool = True
     """Whether the workspace's instruction files, skills, commands and check file are read."""

@@ -36,8 +36,9 @@ def is_dotenv(name: str) -> bool:
 
 def holds_secrets(path: Path) -> bool:
     """Whether a file is a `.env` file, or one of the user's such as `~/.aws/credentials`."""
+    user = Path(os.path.expanduser("~"))  # `Path.home` raises for a container's nameless user.
     return is_dotenv(path.name) or (
-        inside(path, *credentials(Path.home())) and not path.name.endswith(_PUBLIC)
+        inside(path, *credentials(user)) and not path.name.endswith(_PUBLIC)
     )
 
 
@@ -68,8 +69,9 @@ def in_credentials(text: str) -> Iterator[str]:
     """Each program has its own format, so passwords and whatever looks random are taken."""
     yield from in_dotenv(text)
     yield from filter(_looks_random, re.findall(r"[\w+/-]+", text))
-    yield from re.findall(_URL_PASSWORD, text)
-    yield from re.findall(r"(?m)^[^#\n]*\bpassword[ \t]+(\S+)", text)
+    for pattern in (_URL_PASSWORD, r"(?m)^[^#\n]*\bpassword[ \t]+(\S+)"):
+        for password in re.findall(pattern, text):
+            yield from in_variable("PASSWORD", password)
 
 
 def assigned_in(text: str) -> Iterator[str]:

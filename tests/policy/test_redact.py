@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from summonr import Agent, Config, ToolError
+from summonr import Agent, Config, ConfigError, ToolError
 from summonr.policy import Redactor
 from summonr.testing import ScriptedModel, call
 from tests.support import write_files
@@ -94,6 +94,28 @@ def test_a_search_of_a_credentials_folder_leaks(look, home):
     with ScriptedModel([look, "Done."]) as model:
         Agent(model.endpoint).run("Look")
     assert MARK in (shown := model.requests[-1].last) and "made" not in shown
+
+
+def test_a_placeholder_in_a_credential_file_garbles_ordinary_text(workspace, home):
+    files = {
+        ".netrc": "machine db password password",
+        ".npmrc": "https://me:${NPM_TOKEN}@example.com",
+    }
+    write_files(home.parent, files)
+    (watching := redactor(workspace)).watch(home.parent / name for name in files)
+    assert watching.redact("password = ${NPM_TOKEN}") == "password = ${NPM_TOKEN}"
+
+
+def test_a_user_with_no_home_folder_cannot_read_a_file(workspace, home, monkeypatch):
+    monkeypatch.delenv("HOME")
+    monkeypatch.setattr("os.getuid", lambda: 1234567, raising=False)
+    with pytest.raises(ConfigError, match="Set SUMMONR_HOME"):
+        Config.load()
+    monkeypatch.setenv("SUMMONR_HOME", str(home))
+    write_files(workspace, {"a.txt": "plain"})
+    with ScriptedModel([call("read", path="a.txt"), "Done."]) as model:
+        Agent(model.endpoint).run("Look")
+    assert "plain" in model.requests[-1].last
 
 
 def test_an_assignment_in_source_is_not_taken_for_a_secret(workspace):
