@@ -60,6 +60,14 @@ class Turns:
         return changes.paths
 
 
+def test_a_file_that_vanishes_as_undo_copies_it_stops_the_undo(workspace, monkeypatch):
+    write_files(workspace, {"a": "old"})
+    (turns := Turns(workspace)).run("echo new > a")
+    copy = shutil.copy2
+    monkeypatch.setattr(shutil, "copy2", lambda old, new, **_: (old.unlink(), copy(old, new)))
+    assert turns.undo().restored == ["a"] and (workspace / "a").read_text() == "old"
+
+
 @pytest.mark.parametrize(
     ("command", "changed"),
     [

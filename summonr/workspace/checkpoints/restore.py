@@ -88,7 +88,8 @@ class Restore:
             folder = self.store.config.folder("rescued", f"undo-{when}-{os.urandom(2).hex()}")
             for path in present:
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(self.root / path, folder / path, follow_symlinks=False)
+                with contextlib.suppress(FileNotFoundError):  # A watcher has just removed it.
+                    shutil.copy2(self.root / path, folder / path, follow_symlinks=False)
             self.report.notes.append(
                 f"If you edited one of these during the turn, your version is in {folder}"
             )
