@@ -15,6 +15,7 @@ from summonr.extend.skills.definitions import ChildAgent
 from summonr.extend.skills.front_matter import names
 from summonr.extend.variables import filled
 from summonr.messages import Message
+from summonr.policy.entries import known_as
 from summonr.ports import Call, Extension, Offer, Ruling
 from summonr.tools.tool import Arguments, Tool, tool
 
@@ -118,9 +119,7 @@ class _Dispatch:
 
 def _lists(agent: ChildAgent, name: str) -> bool:
     """Whether the agent's definition gives it a tool, under either program's name for it."""
-    spellings, plugin = [name, *claude_names(name)], agent.name.partition(":")[0]
-    if name == "apply_patch":  # Some models get it in place of these.
-        spellings += ["edit", "write"]
+    spellings, plugin = (*known_as(name), *claude_names(name)), agent.name.partition(":")[0]
 
     def among(written: Sequence[str]) -> bool:
         # `edit` does the work of `MultiEdit` too.

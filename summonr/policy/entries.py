@@ -79,10 +79,16 @@ def has_flag(arguments: Sequence[str], *flags: str) -> bool:
     )
 
 
+def known_as(tool: str) -> tuple[str, ...]:
+    """A tool's name, and those of the tools that it stands for."""
+    return (tool, *_STANDS_FOR.get(tool, ()))
+
+
 def names(entries: Iterable[str], tool: str) -> str | None:
-    """The first entry that matches a tool's name, or that of a tool that it stands for."""
-    known_as = (tool, *_STANDS_FOR.get(tool, ()))
-    return next((entry for entry in entries for name in known_as if leads(entry, [name])), None)
+    """The first entry that matches a name that the tool is known as."""
+    return next(
+        (entry for entry in entries for name in known_as(tool) if leads(entry, [name])), None
+    )
 
 
 def intersect(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
