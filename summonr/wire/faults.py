@@ -93,7 +93,10 @@ class Failure(Exception):
         return f"{who} {_WORDS[self.kind][0]}{status}{': ' if said else ''}{said}."
 
     def error(self, endpoint: Endpoint) -> SummonrError:
-        advice = self.advice or _WORDS[self.kind][1].format(name=endpoint.name or "NAME")
+        advice = self.advice or _WORDS[self.kind][1].format(name=endpoint.name)
+        if self.kind == "auth" and not self.advice and endpoint.name in ("", endpoint.host):
+            place = " or ".join(endpoint.env_keys) or "Endpoint(api_key=...)"
+            advice = f"Put a valid key in {place}."  # `summonr login` needs a name.
         message = f"{self.cause(endpoint)} {advice}"
         if self.kind == "auth":
             return AuthError(message)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pytest
 
-from summonr import AuthError, ConfigError, Endpoint, ProviderError
+from summonr import Agent, AuthError, ConfigError, Endpoint, ProviderError
 from summonr.endpoint import Price
 from summonr.messages import Message, Request, Usage
 from summonr.testing import ScriptedModel, fail, raw, reply
@@ -21,6 +21,12 @@ NO_RETRIES = {"retries": 0}
 
 def alibaba(message):
     return {"error": {"code": "insufficient_quota", "message": message}}
+
+
+@pytest.mark.parametrize(("keys", "place"), [((), "api_key="), (("MY_KEY",), "in MY_KEY")])
+def test_a_refused_key_points_to_a_login_that_cannot_work(keys, place):
+    with ScriptedModel([fail(401, "bad key")]) as model, pytest.raises(AuthError, match=place):
+        Agent(Endpoint(base_url=model.url, model="m", env_keys=keys, api_key="")).run("Hi")
 
 
 @pytest.fixture
