@@ -8,9 +8,18 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from summonr.result import Approval, Result
+    from summonr.result import Approval, Check, Result
 
-__all__ = ["counted", "diff_lines", "plain", "spelt_out", "subject", "summary", "visible"]
+__all__ = [
+    "counted",
+    "diff_lines",
+    "outcome",
+    "plain",
+    "spelt_out",
+    "subject",
+    "summary",
+    "visible",
+]
 
 _VALUE_CHARS = 160
 _UNSHOWN_HEADERS = ("index ", "--- ", "+++ ", "new file mode")
@@ -62,6 +71,12 @@ def subject(arguments: dict[str, Any]) -> str:
         if key in arguments:
             return str(arguments[key])
     return " ".join(f"{key}={str(value)[:_VALUE_CHARS]}" for key, value in arguments.items())
+
+
+def outcome(check: Check) -> str:
+    """Without its stage, a second run on the original tests would look like a flaky check."""
+    verdict = f"{'passed' if check.ok else f'exit {check.status}'} in {check.secs:.1f} s"
+    return f"{verdict} ({check.stage})" if check.stage else verdict
 
 
 def diff_lines(text: str) -> Iterator[tuple[str, str]]:

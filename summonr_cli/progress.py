@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from summonr import Agent, Result, events
-from summonr.describe import plain, subject, summary
+from summonr.describe import outcome, plain, subject, summary
 from summonr.endpoint.auth import key_source
 from summonr_cli.output import is_terminal, note, say
 
@@ -77,7 +77,7 @@ def line_for(event: events.Event) -> str | None:
         case events.CheckStarted():
             return f"check: {event.command}"
         case events.CheckFinished(check=check):
-            return f"  {'passed' if check.ok else f'exit {check.status}'} in {check.secs:.1f} s"
+            return f"  {outcome(check)}"
         case events.Judged():
             return _clip(f"judge: {event.verdict}. {event.reason}")
         case events.Ledger():

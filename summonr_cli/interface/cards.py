@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from summonr import Check, events
 from summonr.config import Limits
-from summonr.describe import counted, diff_lines, subject
+from summonr.describe import counted, diff_lines, outcome, subject
 from summonr_cli.interface.text import (
     ACCENT,
     ADDED,
@@ -83,8 +83,7 @@ def tool(call: events.ToolStarted, end: events.ToolFinished, limit: Limits) -> C
 
 
 def check(done: Check, limit: Limits) -> Card:
-    outcome = f"  {'passed' if done.ok else f'exit {done.status}'} in {done.secs:.1f} s"
-    head = [mark(done.ok), (BOLD, "check "), ("", done.command), (DIM, outcome)]
+    head = [mark(done.ok), (BOLD, "check "), ("", done.command), (DIM, f"  {outcome(done)}")]
     body = [] if done.ok or not done.output.strip() else lines(done.output, DIM)
     return Card(head, body, limit.live_lines, is_log=True)
 

@@ -19,6 +19,13 @@ def test_the_reply_goes_to_stdout_and_progress_to_stderr(model):
     assert "run_command echo hi" in done.stderr and "scripted" in done.stderr
 
 
+def test_a_second_run_on_the_original_tests_looks_like_a_flaky_check(model, workspace):
+    (workspace / "test_a.sh").write_text("false")
+    model.add(call("run_command", command="echo true > test_a.sh"), "Done.", "Done.")
+    done = summonr("local", "--goal", "Pass", "--check", "sh test_a.sh")
+    assert done.returncode == 3 and " s (original tests)\n" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("args", "sent"),
     [
