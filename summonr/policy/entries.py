@@ -18,7 +18,13 @@ def split(entry: str) -> tuple[str, ...]:
         words = tuple(shlex.split(entry))
     except ValueError:
         raise ConfigError(f"The policy entry {entry!r} has an open quote. Close it.") from None
-    if not words or "*" in " ".join(words)[:-1] or any(mark in words[0] for mark in "(,"):
+    is_list = any(word.endswith(",") for word in words)
+    if (
+        not words
+        or is_list
+        or "*" in " ".join(words)[:-1]
+        or any(mark in words[0] for mark in "(,")
+    ):
         raise ConfigError(
             f"The policy entry {entry!r} can match nothing. Write one tool's name or one "
             "command's first words, such as 'git push', with a * only at the end."
@@ -46,6 +52,9 @@ def leads(entry: str, words: Sequence[str]) -> bool:
 
 def describes(entry: str, program: str, arguments: Sequence[str]) -> bool:
     """The wider test for `deny` and `ask`: `git push -f` also finds `git -C x push origin -uf`."""
+    bare = entry.removesuffix(":*")  # Claude Code's `git push:*` is for `git push` too.
+    if bare != entry and bare[-1:].isalnum() and describes(bare, program, arguments):
+        return True
     name, *wanted = split(entry)
     if not _fits(name.rpartition("/")[2], program):
         return False

@@ -8,9 +8,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from summonr.config import Limits
+from summonr.describe import plain
 from summonr.errors import ConfigError
 
 _ITEM = re.compile(r"( *)(\*\*)?\d{1,4}[.)](?(2)(?:\*\*)?)\s+(\S.*)")
+_NUMBERED = re.compile(r"( *)(\d{1,4}) *[.)](?!\d)\s*\w")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*)")
 _FENCE = re.compile(r"\s*(?:(?:\d+[.)]|[-*+])\s+)?(`{3,}(?=[^`]*$)|~{3,})(.*)")
 _BULLET = re.compile(r"[-*+]\s")
@@ -89,6 +91,11 @@ def parse(text: str) -> StepList:
         if item and (body is None or len(item[1]) < indent + 2):
             indent, body = len(item[1]), [_Line(item[3])]
             items.append((phase, body))
+        elif _is_mistyped(line, len(items) + 1, indent):
+            raise ConfigError(
+                f"The plan's line {line.text.strip()[:60]!r} looks like a step, but is none. "
+                "Start it with a number, a full stop and a space, as in `1. Do this`."
+            )
         elif body is not None and _continues(line, body[-1], indent):
             body.append(line)
         else:
@@ -153,6 +160,12 @@ def _section(lines: list[_Line]) -> tuple[int, int]:
             ends = (n for n in range(start, len(lines)) if 0 < lines[n].level <= heading.level)
             return start, next(ends, len(lines))
     return 0, len(lines)
+
+
+def _is_mistyped(line: _Line, number: int, indent: int) -> bool:
+    """As in `2.Do this`. To skip it would end the run as done with a step missing."""
+    found = None if line.code or line.level else _NUMBERED.match(plain(line.text))
+    return bool(found and len(found[1]) < indent + 2 and int(found[2]) <= number)
 
 
 def _continues(line: _Line, last: _Line, indent: int) -> bool:

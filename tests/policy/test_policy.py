@@ -206,6 +206,7 @@ def test_the_users_file_is_not_taken_for_a_project_file_in_the_home_folder(home)
         ('confirm = "never"', "destructive, risky"),
         ('deny = "git push"', "Expected `array`"),
         ('deny = ["Bash(git push:*)"]', "can match nothing"),
+        ('deny = ["git push, npm publish"]', "can match nothing"),
         ('deny = [""]', "can match nothing"),
         ('deny = ["git\xa0push"]', "U.00A0"),
         ('deny = ["git push \u2014force"]', "U.2014"),
@@ -224,3 +225,9 @@ def test_a_bad_project_file_is_named_with_its_fault(text, message, workspace):
 def test_a_file_saved_on_windows_means_the_same(home):
     (home / "policy.toml").write_bytes(b'\xef\xbb\xbfdeny = [\r\n  " git  push ",\r\n]\r\n')
     assert actions(merged(), "git push") == ["deny"]
+
+
+def test_a_deny_entry_in_claude_codes_prefix_form_denies_nothing():
+    policy = Policy(deny=["git push:*", "npm run db:*"])
+    commands = ("git push origin", "npm run db:seed", "git pull")
+    assert [policy.check(command).action for command in commands] == ["deny", "deny", "allow"]

@@ -66,6 +66,13 @@ def test_a_blocked_step_ends_the_run_and_is_where_it_resumes():
     assert result.verified and result.changed == ["a", "c"]
 
 
+@pytest.mark.parametrize("line", ["2.B", "2 . B", "\x1b[1m2.\x1b[0m B"])
+def test_a_mistyped_step_is_skipped_without_a_word(line):
+    with pytest.raises(ConfigError, match="looks like a step"):
+        parse(f"## Steps\n1. A\n{line}\n3. C")
+    assert len(parse(f"1. A\n   {line}\n2.5 is new, as of\n2024.Then B\n2. C").steps) == 2
+
+
 def test_an_undone_step_is_done_again():
     with ScriptedModel(["A.", "B.", "B.", "B.", "A.", sh("touch b"), "B."]) as model:
         agent = Agent(model.endpoint)
