@@ -89,7 +89,9 @@ def _heads(config: Config, sessions: dict[str, float], index: Path) -> dict[str,
 def _title(file: IO[bytes]) -> str:
     for line in file:
         if b'"role"' in line[:64] and isinstance(said := decode(line), Said):
-            return " ".join(said.message.text[: _TITLE_CHARS * 4].split())[:_TITLE_CHARS]
+            # A goal's check output and piped input follow the first paragraph.
+            opening = said.message.text[: _TITLE_CHARS * 4].strip().partition("\n\n")[0]
+            return " ".join(opening.split())[:_TITLE_CHARS]
     return ""
 
 

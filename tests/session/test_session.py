@@ -183,6 +183,11 @@ def test_a_stale_index_gives_the_right_listing(talk):
     assert sorted(titles()) == ["In the same tick", "Mended", "New"]
 
 
+def test_a_goals_title_runs_on_into_its_checks_output(talk):
+    talk("\nObjective: Fix\nit\n\n`pytest` exits 1")
+    assert titles() == ["Objective: Fix it"]
+
+
 def test_a_deleted_session_leaves_no_title_in_the_index(talk, home):
     session, _, _ = talk("Private")
     assert find(Config()) == find(Config(), archived=True) != []
