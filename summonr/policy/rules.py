@@ -61,7 +61,8 @@ DESTRUCTIVE = (
         "-n --dry-run",
         holding=r" -[dq]*f[dq]*( -[dq]*)?f",  # With -f twice.
     ),
-    Rule("git", "reflog expire --expire*|reflog drop|prune", _RECOVERY, "-n --dry-run"),
+    Rule("git", "reflog expire --expire*|reflog drop", _RECOVERY, "-n --dry-run"),
+    Rule("git", "prune", _RECOVERY, "-n --dry-run", holding="^(?!.*(remote|worktree|lfs) prune)"),
     Rule("git", "gc", _RECOVERY, holding="--prune=(now|all)"),
     Rule("shutdown reboot poweroff halt killall5", "", _MACHINE, "-c -k --show"),
     Rule("systemctl", "poweroff|reboot|halt|kexec|soft-reboot", _MACHINE, "--dry-run"),
