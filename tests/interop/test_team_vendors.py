@@ -58,7 +58,11 @@ def test_a_real_program_does_the_triage_and_completes_a_lane(vendor, tmux):
         acted = any(message.role == "tool" for message in request.messages)
         return action if request.tools and not acted else "All made."
 
-    with tempfile.TemporaryDirectory(dir="/tmp") as name, ScriptedModel(answer) as model:
+    with (
+        tempfile.TemporaryDirectory(dir="/tmp") as name,
+        tempfile.TemporaryDirectory(dir="/tmp") as sockets,  # tmux refuses one that changes hands.
+        ScriptedModel(answer) as model,
+    ):
         home, project = Path(name), Path(name, "project")
         files = {".codex/config.toml": CODEX.format(url=model.url), "project/plan.md": "Make it."}
         files[".summonr/config.toml"] = 'endpoint.claude.env_keys = ["ANTHROPIC_API_KEY"]'
@@ -66,7 +70,7 @@ def test_a_real_program_does_the_triage_and_completes_a_lane(vendor, tmux):
         folders = counterparts.npm(package), counterparts.node(), os.environ["PATH"]
         env = {
             "HOME": name,
-            "TMUX_TMPDIR": name,
+            "TMUX_TMPDIR": sockets,
             "LANG": "C.UTF-8",
             "PATH": os.pathsep.join(map(str, folders)),
             "SUMMON_DISABLE_TMUX": str(int(not tmux)),
