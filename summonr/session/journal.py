@@ -145,6 +145,10 @@ class Journal:
             if record:
                 yield record
 
+    def records(self) -> Iterator[Record]:
+        """All that are stored, read or not."""
+        return (record for _, record in self._read(0) if record)
+
     def _read(self, offset: int) -> Iterator[tuple[int, Record | None]]:
         if self.unwritten:
             return
@@ -288,6 +292,8 @@ class MemoryJournal(Journal):
 
     def replay(self) -> Iterator[Record]:
         return iter(self._records)
+
+    records = replay
 
     def append(self, records: Iterable[Record]) -> None:
         self._records += records

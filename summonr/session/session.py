@@ -149,9 +149,10 @@ class Session:
 
     def records(self, *, undone: bool = False) -> Iterator[r.Record]:
         """The journal's records in order, without those of undone turns unless asked."""
+        if undone:
+            return self._journal.records()
         state = self._state if self._writing else self._catch_up()
-        records = self._journal.replay()
-        return records if undone else state.live(records)
+        return state.live(self._journal.replay())
 
     @property
     def usage(self) -> Usage:
