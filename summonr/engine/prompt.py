@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from summonr.config.validate import reading
 from summonr.errors import ConfigError
 from summonr.messages import Image, Text, clean
 from summonr.tools.context import Site
@@ -78,11 +79,9 @@ def _part(attachment: object, site: Site) -> Text | Image:
 
 
 def _read(file: Path, most_bytes: int) -> bytes:
-    try:
+    with reading(file):
         if not file.is_file():
             raise ConfigError(f"There is no file {file}. Check the path.")
         if file.stat().st_size > most_bytes:
             raise ConfigError(f"{file} is over the limit of {most_bytes:,} bytes. Make it smaller.")
         return file.read_bytes()
-    except OSError as error:
-        raise ConfigError(f"Cannot read {file}: {error.strerror}.") from None
